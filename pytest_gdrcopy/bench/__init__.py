@@ -1,0 +1,1 @@
+"""Timing loops and their statistics."""

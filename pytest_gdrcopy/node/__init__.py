@@ -1,0 +1,1 @@
+"""Facts about a node, read once into plain data, and their diagnosis."""

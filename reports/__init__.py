@@ -1,0 +1,1 @@
+"""Report writers and readers, the gate, and the `pytest-gdrcopy` command."""
