@@ -2,6 +2,8 @@
 
 from typing import Any, Literal, TypedDict
 
+from . import __version__
+
 SCHEMA_VERSION = 1
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -100,9 +102,36 @@ class Report(TypedDict):
     cases: list[Case]
     consumers: list[Consumer]
     measurements: list[Measurement]
+    baseline_measurements: list[Measurement]  # those of --gdr-baseline, for the curves
     rules: list[Rule]
     waivers: list[Waiver]
 
 
 def nodes_of(report: Report) -> list[Node]:
     return [report["node"], *report["other_nodes"]]
+
+
+def empty_report(node: Node, source: Literal["run", "import"], command: str) -> Report:
+    """A report with nothing in it yet. It is incomplete, so it can never read as a pass."""
+    return Report(
+        schema_version=SCHEMA_VERSION,
+        tool_version=__version__,
+        source=source,
+        verdict="inconclusive",
+        reason="the run was cut short",
+        complete=False,
+        simulated=node["simulated"],
+        started=None,
+        duration_s=None,
+        command=command,
+        node=node,
+        other_nodes=[],
+        findings=[],
+        claims={},
+        cases=[],
+        consumers=[],
+        measurements=[],
+        baseline_measurements=[],
+        rules=[],
+        waivers=[],
+    )
