@@ -1,0 +1,175 @@
+"""Reading a `report.json` that may be damaged, edited by hand, or newer than we are."""
+
+import dataclasses
+import json
+import math
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from pytest_gdrcopy.document import SCHEMA_VERSION, Node, Report, Verdict, nodes_of
+from pytest_gdrcopy.node.facts import NodeFacts
+from pytest_gdrcopy.units import MIB, format_size
+from pytest_gdrcopy.verdict import judge_report
+
+from .errors import InputError
+
+REPORT_NAME = "report.json"
+MAX_REPORT_BYTES = 64 * MIB
+BEST_TO_WORST: tuple[Verdict, ...] = ("pass", "inconclusive", "fail")
+
+_T = TypeVar("_T")
+_LEADING_VERSION = re.compile(r'\s*\{\s*"schema_version"\s*:\s*([0-9]{1,9})\s*[,}]')
+_PUNCTUATION = re.compile(r"[\s,:]*")
+
+
+class _Misfit(Exception):
+    """A value that the format does not allow, and the path to it, such as `$.cases[3].outcome`."""
+
+    def __init__(self, where: str, cause: str) -> None:
+        super().__init__(f"{where}: {cause}")
+        self.where = where
+
+
+def load_report(path: Path) -> Report:
+    """The report in this file or folder, with every key present and no verdict that its rows belie."""
+    if path.is_dir():
+        path = path / REPORT_NAME
+    text = _read_text(path)
+    if leading := _LEADING_VERSION.match(text):
+        _check_version(path, int(leading[1]))
+    document = _parse(path, text)
+    if not isinstance(document, dict) or "schema_version" not in document:
+        raise InputError(f"{path}:1: not a pytest-gdrcopy report: it has no schema_version")
+    _check_version(path, document["schema_version"])
+    try:
+        report = _validate(document)
+    except _Misfit as misfit:
+        raise InputError(f"{path}:{_line_of(text, misfit.where)}: {misfit}") from None
+    _distrust_summary(report)
+    return report
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_REPORT_BYTES + 1)  # not by its size, which a pipe does not tell
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if len(data) > MAX_REPORT_BYTES:
+        raise InputError(f"{path}: larger than {format_size(MAX_REPORT_BYTES)}, the limit for a report")
+    if not data or data.isspace():
+        raise InputError(f"{path}:1: the file is empty")
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}:{line}: not {encoding.upper()} text: {error.reason}") from None
+
+
+def _parse(path: Path, text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        pass  # the standard parser is slower, but it tells the line, and it reads NaN and lone surrogates
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        cause = "the file is cut short" if cut else f"{error.msg} (column {error.colno})"
+        raise InputError(f"{path}:{error.lineno}: not valid JSON: {cause}") from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path}:1: not a report: it nests too deeply, or has an endless number") from None
+
+
+def _check_version(path: Path, version: object) -> None:
+    if isinstance(version, int) and version > SCHEMA_VERSION:
+        raise InputError(
+            f"{path}:1: schema_version {version} is newer than the {SCHEMA_VERSION} that this release reads; "
+            "upgrade pytest-gdrcopy"
+        )
+    if version != SCHEMA_VERSION:
+        raise InputError(f"{path}:1: schema_version is {version!r:.40}, and should be {SCHEMA_VERSION}")
+
+
+def _validate(document: dict[str, Any]) -> Report:
+    report = _convert(document, Report, "$")
+    report["node"] = _node(report["node"], "$.node")
+    report["other_nodes"] = [_node(n, f"$.other_nodes[{i}]") for i, n in enumerate(report["other_nodes"])]
+    names = {report["node"]["name"]}
+    for index, node in enumerate(report["other_nodes"]):
+        if node["name"] in names:
+            raise _Misfit(f"$.other_nodes[{index}].name", f"two nodes are named {node['name']!r}")
+        names.add(node["name"])
+    _check_numbers(report)
+    return report
+
+
+def _node(node: Node, where: str) -> Node:
+    return dataclasses.asdict(_convert(node, NodeFacts, where))
+
+
+def _convert(value: object, kind: type[_T], where: str) -> _T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        cause, _, inner = str(error).partition(" - at `$")
+        raise _Misfit(where + inner.rstrip("`"), cause[:200]) from None
+    except (OverflowError, UnicodeError) as error:
+        raise _Misfit(where, str(error)[:200]) from None
+
+
+def _check_numbers(report: Report) -> None:
+    """NaN passes every floor and ceiling, and a time of zero is an endless bandwidth."""
+    if not 0 <= (report["duration_s"] or 0) < math.inf:
+        raise _Misfit("$.duration_s", f"{report['duration_s']} is not a duration")
+    for index, case in enumerate(report["cases"]):
+        if not 0 <= case["duration_s"] < math.inf:
+            raise _Misfit(f"$.cases[{index}].duration_s", f"{case['duration_s']} is not a duration")
+    for key in "measurements", "baseline_measurements":
+        for index, row in enumerate(report[key]):
+            if not 1e-6 < row["median_ns"] < 1e18:
+                raise _Misfit(f"$.{key}[{index}].median_ns", f"{row['median_ns']} is not a time")
+            if not 0 <= row["size"] < 1 << 63:
+                raise _Misfit(f"$.{key}[{index}].size", f"{row['size']} is not a size")
+            for statistic in "min_ns", "p99_ns", "max_ns":
+                if not 0 <= (row[statistic] or 0) < math.inf:
+                    raise _Misfit(f"$.{key}[{index}].{statistic}", f"{row[statistic]} is not a time")
+
+
+def _distrust_summary(report: Report) -> None:
+    """Where the summary is rosier than the rows, the rows win."""
+    verdict, reason = judge_report(report)
+    if BEST_TO_WORST.index(verdict) > BEST_TO_WORST.index(report["verdict"]):
+        report["reason"] = f"{reason} (the file says {report['verdict']}, which its rows do not justify)"
+        report["verdict"] = verdict
+    if any(row["simulated"] for row in (*nodes_of(report), *report["measurements"])):
+        report["simulated"] = True
+
+
+def _line_of(text: str, where: str) -> int:
+    """The line on which the value at a path starts, or else the last value on the way to it."""
+    decode = json.JSONDecoder().raw_decode
+
+    def next_token(position: int) -> int:
+        punctuation = _PUNCTUATION.match(text, position)
+        return punctuation.end() if punctuation else position
+
+    found = next_token(0)
+    for wanted_key, wanted_index in re.findall(r"\.(\w+)|\[([0-9]+)\]", where):
+        if text[found] != ("{" if wanted_key else "["):
+            break
+        position, index = next_token(found + 1), 0
+        while text[position] not in "]}":
+            key = None
+            if wanted_key:
+                key, end = decode(text, position)
+                position = next_token(end)
+            if key == wanted_key or str(index) == wanted_index:
+                found = position
+                break
+            position, index = next_token(decode(text, position)[1]), index + 1
+    return text.count("\n", 0, found) + 1
