@@ -1,0 +1,116 @@
+"""One run of a benchmark: the opening and closing lines that all four share, around one tool's figures."""
+
+import re
+
+from .apiperf import ApiTimes
+from .copybw import CopyBandwidth
+from .copylat import CopyLatency
+from .figures import MIXED_UP, WHOLE, FigureReader
+from .lines import Line
+from .pplat import PingPong
+from .runs import Gpu, Result, Run
+
+_READERS = (CopyBandwidth, CopyLatency, ApiTimes, PingPong)
+_LAST_LINE = "closing gdrdrv"
+_SIGN = re.compile(rf"GPU id: ?[0-9]|selecting device [0-9]|gpu alloc fn:|info\.wc_mapping:|{_LAST_LINE}$")
+_GPU = re.compile(rf"GPU id: ?{WHOLE}; name: (.*); Bus id: ([0-9a-fA-F]+:[0-9a-fA-F]{{2}}:[0-9a-fA-F]{{2}})")
+_GPU_IN_2_0 = re.compile(rf"GPU id:{WHOLE} name:(.*) PCI domain: {WHOLE} bus: {WHOLE} device: {WHOLE}")
+_SELECTED = re.compile(rf"selecting device {WHOLE}")
+_ALLOCATED = re.compile(rf"allocated size: {WHOLE}")
+_ALLOCATORS = {"gpu alloc fn: cuMemAlloc": "cumemalloc", "gpu alloc fn: cuMemCreate": "vmm"}
+_MAPPING_TYPES = {"info.wc_mapping: 1": "wc", "info.wc_mapping: 0": None}  # 0 is cache or device
+
+
+class BenchmarkReader:
+    def __init__(self, start: Line, command: str) -> None:
+        self.run = Run(start, "benchmark")
+        self.ended = False
+        self._command = command
+        self._figures: FigureReader | None = None
+        self._allocated: int | None = None
+        self._last = start
+
+    @staticmethod
+    def recognizes(line: Line) -> bool:
+        return any(sign.search(line.text) for sign in (_SIGN, *(reader.sign for reader in _READERS)))
+
+    def claims(self, line: Line) -> bool:
+        """Whether a line that is not recognized by itself is still part of this run."""
+        if self.ended:
+            return False
+        return bool(_ALLOCATED.fullmatch(line.text) or (self._figures and self._figures.claims(line)))
+
+    def is_over_at(self, line: Line) -> bool:
+        """Whether this recognized line belongs to the next run."""
+        if self.ended:
+            return True
+        started = self.run.gpu is not None or self._figures is not None
+        if gpu := _gpu(line.text):
+            return started or any(known.ordinal >= gpu.ordinal for known in self.run.gpus)
+        return started and bool(_SELECTED.fullmatch(line.text))
+
+    def read(self, line: Line) -> None:
+        self._last = line
+        if line.text == _LAST_LINE:
+            self._end(line)
+        elif line.unterminated:
+            pass  # it may stop in the middle of a number; the run is cut short in any case
+        elif not self._read_setting(line.text) and not self._read_figure(line):
+            raise line.error(
+                f"a damaged line of upstream's output, or one with an unknown prefix: {line.text!r}"
+            )
+
+    def finish(self) -> Run:
+        run = self.run
+        if not self.ended and not run.failed:
+            run.cut = (
+                f"{self._last.where}: the {run.tool} run from line {run.start.number} stops here, before "
+                f"{_LAST_LINE!r}: the log is cut short, the tool hung or was killed, or runs are interleaved"
+            )
+        return run
+
+    def _read_setting(self, text: str) -> bool:
+        if gpu := _gpu(text):
+            self.run.gpus.append(gpu)
+        elif match := _SELECTED.fullmatch(text):
+            self.run.gpu = int(match[1])
+        elif match := _ALLOCATED.fullmatch(text):
+            self._allocated = int(match[1])
+        elif text in _ALLOCATORS:
+            self.run.allocator = _ALLOCATORS[text]
+        elif text in _MAPPING_TYPES:
+            self.run.mapping_type = _MAPPING_TYPES[text]
+        else:
+            return False
+        return True
+
+    def _read_figure(self, line: Line) -> bool:
+        kind = next((reader for reader in _READERS if reader.sign.search(line.text)), None)
+        if kind and self._figures is None:
+            self._figures, self.run.tool = kind(self.run, self._command), kind.tool
+        elif kind and not isinstance(self._figures, kind):
+            raise line.error(f"a line of {kind.tool} in a run of {self.run.tool}: {MIXED_UP}")
+        return self._figures is not None and self._figures.read(line)
+
+    def _end(self, line: Line) -> None:
+        self.ended = True
+        run = self.run
+        if run.gpu is None:
+            run.cut = f"{run.start.where}: the start of this {run.tool} run, which names its GPU, is missing"
+        if self._figures:
+            self._figures.finish(line, self._allocated)
+        elif run.gpu is not None:  # after a failed pin, early releases go straight here and exit with 0
+            message = (
+                f"{line.where}: the benchmark ended without measuring anything, as it does when a pin fails"
+            )
+            run.results.append(Result("measures", "failed", message))
+
+
+def _gpu(text: str) -> Gpu | None:
+    """GPUs are function 0 of their PCI device, which upstream leaves out."""
+    if match := _GPU.fullmatch(text):
+        return Gpu(int(match[1]), match[2], f"{match[3].lower()}.0")
+    if match := _GPU_IN_2_0.fullmatch(text):
+        domain, bus, device = map(int, match.groups()[2:])
+        return Gpu(int(match[1]), match[2].strip(), f"{domain:04x}:{bus:02x}:{device:02x}.0")
+    return None

@@ -1,0 +1,47 @@
+"""gdrcopy_copybw: a line that gives the size, then a line that gives the bandwidth."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from pytest_gdrcopy.bench.figures import READ, WRITE
+from pytest_gdrcopy.units import MIB
+
+from .figures import MIXED_UP, REAL, WHOLE, FigureReader
+from .lines import Line
+from .runs import Figure
+
+_TEST = re.compile(rf"(writing|reading) test, size={WHOLE} offset={WHOLE} num_iters={WHOLE}")
+_BANDWIDTH = re.compile(rf"(write|read) BW: ?{REAL} ?MB/s")
+_NAMES = {"writing": WRITE, "write": WRITE, "reading": READ, "read": READ}
+
+
+@dataclass
+class CopyBandwidth(FigureReader):
+    tool = "gdrcopy_copybw"
+    sign = re.compile(r"(?:writing|reading) test, size=|(?:write|read) BW:")
+
+    announced: Figure | None = None
+
+    def read(self, line: Line) -> bool:
+        if match := _TEST.fullmatch(line.text):
+            self._expect_no_figure(line)
+            size, offset, iterations = map(int, match.groups()[1:])
+            self.announced = Figure(_NAMES[match[1]], size, math.nan, iterations=iterations, offset=offset)
+        elif match := _BANDWIDTH.fullmatch(line.text):
+            figure, self.announced = self.announced, None
+            if figure is None or figure.name != _NAMES[match[1]]:
+                raise line.error(f"no line above gives the size of this {match[1]}: {MIXED_UP}")
+            bytes_per_second = self.number(line, match[2]) * MIB  # upstream's MB is 2^20 bytes
+            self.add(line, figure._replace(time_ns=figure.size * 1e9 / (bytes_per_second or math.nan)))
+            self.last_size[figure.name] = figure.size
+        return bool(match)
+
+    def finish(self, line: Line, allocated: int | None) -> None:
+        self._expect_no_figure(line)
+        if self.last_size.get(WRITE) != self.last_size.get(READ):
+            self.gap(line, "a write or a read is missing")
+
+    def _expect_no_figure(self, line: Line) -> None:
+        if self.announced:
+            raise line.error(f"the bandwidth of the test above is missing: {MIXED_UP}")

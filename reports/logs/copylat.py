@@ -1,0 +1,51 @@
+"""gdrcopy_copylat: a table for each kind of copy, of means until 2.5 and of medians and minima since."""
+
+import re
+from dataclasses import dataclass, field
+
+from pytest_gdrcopy.bench.figures import BASELINE_OF
+
+from .figures import REAL, WHOLE, FigureReader
+from .lines import Line
+from .runs import Figure
+
+_COPY = f"({'|'.join([*BASELINE_OF, *BASELINE_OF.values()])})"
+_ITERATIONS = re.compile(rf"{_COPY} num iters for each size: {WHOLE}")
+_ROW = re.compile(rf"{_COPY} {WHOLE} {REAL}(?: {REAL})?")
+_HAS_MINIMUM = {"Test Size(B) Avg.Time(us)": False, "Test Size(B) Median Time(us) Min. Time(us)": True}
+
+
+@dataclass
+class CopyLatency(FigureReader):
+    tool = "gdrcopy_copylat"
+    sign = re.compile(rf"{_COPY}\W+(?:[0-9]|num iters)|Test Size\(B\)|use cold cache:")
+
+    iterations: dict[str, int] = field(default_factory=dict)
+    has_minimum: bool | None = None
+    cold_cache: bool = False
+
+    def read(self, line: Line) -> bool:
+        if line.text in _HAS_MINIMUM:
+            self.has_minimum = _HAS_MINIMUM[line.text]
+        elif line.text in ("use cold cache: yes", "use cold cache: no"):
+            self.cold_cache = line.text.endswith("yes")
+        elif match := _ITERATIONS.fullmatch(line.text):
+            self.iterations[match[1]] = int(match[2])
+        elif (match := _ROW.fullmatch(line.text)) and self.has_minimum in (None, bool(match[4])):
+            self._row(line, match[1], int(match[2]), match[3], match[4])
+        else:
+            return False
+        return True
+
+    def finish(self, line: Line, allocated: int | None) -> None:
+        for table in dict.fromkeys([*self.iterations, *BASELINE_OF]):
+            self.end_table(line, table, allocated)
+
+    def _row(self, line: Line, copy: str, size: int, time: str, minimum: str | None) -> None:
+        self.next_row(line, copy, size, first_size=1)
+        # A cold cache is much slower, so under the usual name it would make a baseline that hides anything.
+        name = f"{copy}_cold_cache" if self.cold_cache and copy in BASELINE_OF else copy
+        figure = Figure(name, size, self.number(line, time) * 1e3, iterations=self.iterations.get(copy))
+        if minimum:
+            figure = figure._replace(statistic="median", min_ns=self.number(line, minimum) * 1e3)
+        self.add(line, figure)
