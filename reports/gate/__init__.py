@@ -1,0 +1,73 @@
+"""The gate: a user's policy and baseline, judged against a run's report."""
+
+import datetime
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_gdrcopy.document import Report, Rule, nodes_of
+
+from ..errors import InputError
+from .baseline import Baseline
+from .evidence import Evidence, Result, failed, with_unique_ids
+from .policy import Policy, load_policy
+
+__all__ = ["Gate"]
+
+
+@dataclass(frozen=True)
+class Gate:
+    policy: Policy
+    baseline: Baseline | None
+
+    @classmethod
+    def load(
+        cls,
+        policy: Path | None,
+        baseline: Path | None,
+        tolerance: float | None,
+        today: datetime.date | None = None,
+    ) -> "Gate":
+        """Read both files, or raise `InputError`. `tolerance` is a fraction, and overrides the policy's."""
+        if tolerance is not None and not 0 <= tolerance < math.inf:
+            raise InputError(f"--gdr-tolerance: {tolerance * 100:g} is not a percentage of 0 or more")
+        today = today or datetime.datetime.now(datetime.timezone.utc).date()
+        rules = load_policy(policy, today) if policy else Policy()
+        return cls(rules, Baseline.load(baseline, rules.comparison, tolerance) if baseline else None)
+
+    @property
+    def consumers(self) -> frozenset[str]:
+        """The consumers that the policy requires."""
+        return self.policy.requirements.consumers
+
+    def case_waiver(self, case_id: str) -> str | None:
+        """The reason why this case may fail, if a waiver that has not expired gives one."""
+        return self.policy.waivers.reason_for("case", case_id)
+
+    def judge(self, report: Report) -> None:
+        """Waive findings, and fill in the rules, the waivers and the baseline's measurements."""
+        for finding in report["findings"]:
+            finding["waived"] = self.policy.waivers.reason_for("finding", finding["code"])
+        report["waivers"], waiver_results = self.policy.waivers.account(report)
+        report["baseline_measurements"] = list(self.baseline.measurements) if self.baseline else []
+        report["rules"] = []
+        for node in nodes_of(report):
+            results = list(self._results(Evidence.of(report, node)))
+            if node is report["node"]:  # a waiver is stale only if no node needs it, so it is listed once
+                results += waiver_results
+            report["rules"] += [
+                Rule(node=node["name"], id=result.id, outcome=result.outcome, message=result.message)
+                for result in with_unique_ids(results)
+            ]
+
+    def _results(self, evidence: Evidence) -> Iterator[Result]:
+        yield from self.policy.requirements.judge(evidence)
+        for limit in self.policy.limits:
+            yield limit.judge(evidence)
+        if self.baseline:
+            yield from self.baseline.judge(evidence)
+        elif self.policy.comparison:
+            yield failed(
+                "policy::baseline", "the policy has a [baseline] table, but --gdr-baseline was not given"
+            )

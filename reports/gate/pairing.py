@@ -1,0 +1,103 @@
+"""Which figure of a baseline stands against which figure of a run."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from pytest_gdrcopy.document import Measurement, Report, nodes_of
+from pytest_gdrcopy.units import format_size
+
+from .evidence import Evidence
+
+_Gpu = dict[str, Any]
+
+
+class Pair(NamedTuple):
+    row: Measurement  # the run's
+    reference_ns: float
+    caveats: tuple[str, ...]
+
+
+def pair_up(rows: list[Measurement], baseline: Report, evidence: Evidence) -> tuple[list[Pair], list[str]]:
+    """Pair one operation's `rows` of the baseline with the run's, and describe those that the run lacks."""
+    gpus_then: dict[tuple[str, int | None], _Gpu] = {
+        (node["name"], gpu["ordinal"]): gpu for node in nodes_of(baseline) for gpu in node["gpus"]
+    }
+
+    def gpu_of(row: Measurement) -> _Gpu:
+        return gpus_then.get((row["node"], row["gpu"]), {})
+
+    ours = [row for row in evidence.measurements if row["name"] == rows[0]["name"]]
+    links = {row["link"] for row in ours}
+    pairs, missing = [], []
+    for gpu in evidence.node["gpus"]:
+        own = _by_setting(row for row in ours if row["gpu"] == gpu["ordinal"])
+        # Ordinals change with CUDA_VISIBLE_DEVICES, so only a UUID shows that a GPU is the same one.
+        itself = [row for row in rows if gpu["uuid"] and gpu_of(row).get("uuid") == gpu["uuid"]]
+        same_model = [row for row in rows if gpu_of(row).get("name") == gpu["name"]]
+        for setting, candidates in _by_setting(itself or same_model or rows).items():
+            candidates = _prefer(candidates, lambda row: row["node"] == evidence.node["name"])
+            for row in own[setting]:
+                if references := _references(row, candidates):
+                    caveats = _caveats(references, gpu_of(references[0]).get("name"), gpu["name"])
+                    pairs.append(Pair(row, statistics.median(r["median_ns"] for r in references), caveats))
+            # Among other GPUs' figures, a class of link need only exist somewhere on this node.
+            if itself or own[setting] or candidates[0]["link"] not in _links_elsewhere(links, own):
+                lacking = [old for old in candidates if not any(_alike(old, row) for row in own[setting])]
+                missing += [describe(old, gpu["ordinal"], with_memory=True) for old in lacking]
+    return pairs, missing
+
+
+def describe(row: Measurement, gpu: int | None, with_memory: bool = False) -> str:
+    """The conditions of a measurement, such as `128 KiB, far socket, GPU 0`."""
+    parts = [
+        format_size(row["size"]),
+        f"offset {row['offset']}" if row["offset"] else None,
+        "far socket" if row["placement"] == "far" else None,
+        *((row["allocator"], row["mapping_type"]) if with_memory else (row["flavor"],)),
+        row["link"],
+        f"GPU {gpu}" + ("" if with_memory or row["peer_gpu"] is None else f" with GPU {row['peer_gpu']}"),
+    ]
+    return ", ".join(filter(None, parts))
+
+
+_BySetting = defaultdict[tuple[int, int, bool, str | None], list[Measurement]]
+
+
+def _by_setting(rows: Iterable[Measurement]) -> _BySetting:
+    """Grouped by what must be equal. A run that was not bound to a socket stands with the near one."""
+    groups: _BySetting = defaultdict(list)
+    for row in rows:
+        groups[row["size"], row["offset"], row["placement"] == "far", row["link"]].append(row)
+    return groups
+
+
+def _links_elsewhere(links: set[str | None], own: _BySetting) -> set[str | None]:
+    """The classes of link that this GPU lacks though it was measured, and that another GPU has."""
+    its_own = {row["link"] for rows in own.values() for row in rows}
+    return links - its_own if its_own else set()
+
+
+def _alike(old: Measurement, new: Measurement) -> bool:
+    """Upstream's logs often do not tell the allocator or the mapping type, and then any will do."""
+    return all(
+        before is None or now is None or before == now
+        for before, now in ((old["allocator"], new["allocator"]), (old["mapping_type"], new["mapping_type"]))
+    )
+
+
+def _references(row: Measurement, candidates: list[Measurement]) -> list[Measurement]:
+    alike = [old for old in candidates if _alike(old, row)]
+    same_flavor = _prefer(alike, lambda old: old["flavor"] == row["flavor"])
+    return _prefer(same_flavor, lambda old: old["statistic"] == row["statistic"])
+
+
+def _prefer(rows: list[Measurement], better: Callable[[Measurement], bool]) -> list[Measurement]:
+    return list(filter(better, rows)) or rows
+
+
+def _caveats(references: list[Measurement], model_then: str | None, model_now: str) -> tuple[str, ...]:
+    mean = ["the baseline's is a mean"] if references[0]["statistic"] == "mean" else []
+    model = [f"the baseline is from {model_then}"] if model_then not in (None, model_now) else []
+    return (*mean, *model)

@@ -1,0 +1,132 @@
+"""The policy's `[require]` table: what must be true of the node and of the run."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from . import values, versions
+from .evidence import Evidence, Result, decided, failed, listed, passed
+from .fabric import judge_fabric
+from .patterns import finding_pattern, matches, matches_case
+from .tables import Table
+
+CONSUMERS = ("ucx", "nccl", "libfabric", "nvshmem", "aws-ofi-nccl")
+REQUIRE_KEYS = (
+    *("hardware", "backend", "mapping_mode", "gpus", "min_gpus", "fabric"),
+    *versions.COMPONENTS,
+    *("consumers", "cases", "no_warnings", "no_stale_waivers"),
+)
+
+Check = Callable[[Evidence], Result]
+
+
+@dataclass(frozen=True)
+class Requirements:
+    checks: tuple[Check, ...] = ()
+    consumers: frozenset[str] = frozenset()
+
+    @classmethod
+    def read(cls, table: Table) -> "Requirements":
+        consumers = table.get("consumers", _consumer_names) or []
+        checks: tuple[Check, ...] = (
+            *_node_checks(table),
+            *(partial(_consumer, name) for name in consumers),
+            *(partial(_cases, pattern) for pattern in table.get("cases", values.texts) or []),
+            *(partial(_no_warning, pattern) for pattern in table.get("no_warnings", _warnings) or []),
+        )
+        return cls(checks, frozenset(consumers))
+
+    def judge(self, evidence: Evidence) -> list[Result]:
+        return [check(evidence) for check in self.checks]
+
+
+def _node_checks(table: Table) -> Iterator[Check]:
+    if table.get("hardware", values.flag):
+        yield _hardware
+    if backend := table.get("backend", values.one_of("backend", ("gdrdrv", "dmabuf"))):
+        yield partial(_backend, backend)
+    if mode := table.get("mapping_mode", values.one_of("mapping mode", ("persistent", "traditional"))):
+        yield partial(_mapping_mode, mode, backend)
+    for key in "gpus", "min_gpus":
+        if number := table.get(key, values.count):
+            yield partial(_gpu_count, key, number)
+    for component in versions.COMPONENTS:
+        if wanted := table.get(component, versions.specifiers):
+            yield partial(versions.judge_version, component, wanted)
+    if table.get("fabric", values.flag):
+        yield judge_fabric
+
+
+def _consumer_names(value: object) -> list[str]:
+    return [values.one_of("consumer", CONSUMERS)(name) for name in values.texts(value)]
+
+
+def _warnings(value: object) -> list[str]:
+    if isinstance(value, bool):
+        return ["*"] if value else []
+    return [finding_pattern(pattern) for pattern in values.texts(value)]
+
+
+def _hardware(evidence: Evidence) -> Result:
+    found = "the node is SIMULATED" if evidence.simulated else "the node is not simulated"
+    return decided("policy::hardware", not evidence.simulated, found, "real hardware")
+
+
+def _backend(backend: str, evidence: Evidence) -> Result:
+    tested = [flavor["backend"] for flavor in evidence.node["flavors"]]
+    found = f"the run used {listed(tested)}" if tested else "no backend could be opened"
+    return decided("policy::backend", backend in tested, found, backend)
+
+
+def _mapping_mode(mode: str, backend: str | None, evidence: Evidence) -> Result:
+    flavors = [flavor for flavor in evidence.node["flavors"] if backend in (None, flavor["backend"])]
+    found = listed(
+        f"{f['backend']} has {f['mapping_mode'] or 'an unknown kind of'} mappings" for f in flavors
+    )
+    holds = {flavor["mapping_mode"] for flavor in flavors} == {mode}
+    return decided("policy::mapping_mode", holds, found or f"{backend or 'GDRCopy'} was not tested", mode)
+
+
+def _gpu_count(key: str, number: int, evidence: Evidence) -> Result:
+    tested, visible = len(evidence.gpus), evidence.node["visible_gpus"]
+    found = f"GPUs under test: {tested}" + ("" if visible in (None, tested) else f" of {visible} visible")
+    if key == "gpus":
+        return decided("policy::gpus", tested == number, found, f"exactly {number}")
+    return decided("policy::min_gpus", tested >= number, found, f"at least {number}")
+
+
+def _consumer(name: str, evidence: Evidence) -> Result:
+    rule_id = f"policy::consumer[{name}]"
+    rows = [row for row in evidence.consumers if row["name"] == name]
+    if not rows:
+        return failed(rule_id, f"{name} was not tested")
+    for row in rows:
+        if row["verdict"] != "works":
+            found = f"{name} {'fails' if row['verdict'] == 'fails' else 'was not tested'}"
+            return failed(rule_id, f"{found}: {row['detail']}" if row["detail"] else found)
+    return passed(rule_id, f"{name} works")
+
+
+def _cases(pattern: str, evidence: Evidence) -> Result:
+    rule_id = f"policy::case[{pattern}]"
+    cases = [case for case in evidence.cases if matches_case(pattern, case["id"])]
+    if not cases:
+        return failed(rule_id, "no case of this run matches; check the spelling, --gdr-level and -k")
+    if skipped := [case for case in cases if case["outcome"] in ("not_applicable", "blocked")]:
+        reasons = listed((f"{case['id']} ({case['message']})" for case in skipped), most=2)
+        return failed(rule_id, f"{len(skipped)} of {len(cases)} must run and did not: {reasons}")
+    return passed(rule_id, f"{len(cases)} matched, and none was skipped")
+
+
+def _no_warning(pattern: str, evidence: Evidence) -> Result:
+    rule_id = "policy::no_warnings" + ("" if pattern == "*" else f"[{pattern}]")
+    # A code that is named is unwanted at any severity. A wildcard should not catch mere information.
+    found = [
+        finding
+        for finding in evidence.findings
+        if finding["code"] == pattern
+        or (finding["severity"] == "warning" and matches(pattern, finding["code"]))
+    ]
+    if standing := [f"{finding['code']} ({finding['title']})" for finding in found if not finding["waived"]]:
+        return failed(rule_id, f"the policy makes this a failure: {listed(standing)}")
+    return passed(rule_id, f"waived: {listed(f['code'] for f in found)}" if found else "none was found")

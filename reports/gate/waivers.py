@@ -1,0 +1,93 @@
+"""The policy's `[[waiver]]` tables: failures that are accepted, for a reason and until a date."""
+
+import datetime
+from dataclasses import dataclass
+from typing import Literal
+
+from pytest_gdrcopy.document import Report, Waiver
+
+from . import values
+from .evidence import Result, listed, passed
+from .patterns import finding_pattern, matches, matches_case
+from .tables import Table
+
+WAIVER_KEYS = ("case", "finding", "reason", "expires")
+
+Kind = Literal["case", "finding"]
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    pattern: str
+    reason: str
+    expires: datetime.date
+    expired: bool
+
+    @classmethod
+    def read(cls, table: Table, today: datetime.date) -> "Entry":
+        if ("case" in table.values) == ("finding" in table.values):
+            raise table.error(None, "a waiver needs either the key 'case' or the key 'finding'")
+        kind: Kind = "case" if "case" in table.values else "finding"
+        pattern = table.need(kind, values.text if kind == "case" else finding_pattern)
+        if not pattern.strip("*"):
+            raise table.error(kind, f"this would waive every {kind}; name the ones that may fail")
+        reason, expires = table.need("reason", values.text), table.need("expires", values.day)
+        return cls(kind, pattern, " ".join(reason.split()), expires, expires < today)
+
+    def covers(self, name: str) -> bool:
+        return (matches_case if self.kind == "case" else matches)(self.pattern, name)
+
+    def row(self, report: Report) -> Waiver:
+        if self.kind == "finding":
+            names = [finding["code"] for finding in report["findings"]]
+        else:
+            outcomes = ("waived", "failed") if self.expired else ("waived",)
+            names = [case["id"] for case in report["cases"] if case["outcome"] in outcomes]
+        matched = list(dict.fromkeys(filter(self.covers, names)))
+        return Waiver(
+            kind=self.kind,
+            pattern=self.pattern,
+            reason=self.reason,
+            expires=self.expires.isoformat(),
+            state="expired" if self.expired else "used" if matched else "stale",
+            matched=matched,
+        )
+
+
+@dataclass(frozen=True)
+class Waivers:
+    entries: tuple[Entry, ...] = ()
+    unused_ones_fail: bool = False
+
+    @classmethod
+    def read(cls, tables: list[Table], today: datetime.date, unused_ones_fail: bool) -> "Waivers":
+        return cls(tuple(Entry.read(table, today) for table in tables), unused_ones_fail)
+
+    def reason_for(self, kind: Kind, name: str) -> str | None:
+        live = (entry for entry in self.entries if entry.kind == kind and not entry.expired)
+        return next((entry.reason for entry in live if entry.covers(name)), None)
+
+    def account(self, report: Report) -> tuple[list[Waiver], list[Result]]:
+        """What became of each waiver: its row in the report, and a rule that shows it in CI."""
+        rows = [entry.row(report) for entry in self.entries]
+        return rows, [self._result(row, report) for row in rows]
+
+    def _result(self, row: Waiver, report: Report) -> Result:
+        rule_id = f"policy::waiver[{row['pattern']}]"
+        if row["state"] == "used":
+            message = f"waives {listed(row['matched'])} until {row['expires']}: {row['reason']}"
+            return passed(rule_id, message + _unwaived_cases(row, report))
+        if row["state"] == "expired":
+            message = f"EXPIRED waiver: it ended on {row['expires']}, and waives nothing; remove or renew it"
+        else:
+            subject = "failed case" if row["kind"] == "case" else "finding"
+            message = f"STALE waiver: no {subject} of this run matches it; remove it if the fault is gone"
+        return Result(rule_id, "failed" if self.unused_ones_fail else "not_applicable", message)
+
+
+def _unwaived_cases(row: Waiver, report: Report) -> str:
+    """A finding that a case showed only explains that case, so waiving it alone surprises people."""
+    shown_by = {finding["case"] for finding in report["findings"] if finding["code"] in row["matched"]}
+    ids = [case["id"] for case in report["cases"] if case["outcome"] == "failed" and case["id"] in shown_by]
+    return f" (the case that showed it still fails, and needs its own waiver: {listed(ids)})" if ids else ""

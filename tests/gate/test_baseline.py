@@ -1,0 +1,150 @@
+import pytest
+
+from pytest_gdrcopy.reports.errors import InputError
+from pytest_gdrcopy.reports.loading import load_report
+
+from ..logs.made_up import copybw, imported
+from ..reports.builders import measurement, node, report
+
+WRITE, READ = "gdr_copy_to_mapping", "gdr_copy_from_mapping"
+
+
+def timed(*times, name="node01", simulated=False):
+    """A node with one GPU for each time."""
+    rows = [measurement(median_ns=time, gpu=gpu) for gpu, time in enumerate(times)]
+    return report(node(name, len(times), simulated=simulated), measurements=rows)
+
+
+@pytest.mark.parametrize(
+    ("time", "policy", "tolerance", "outcome"),
+    [
+        (125, None, None, "passed"),
+        (126, None, None, "failed"),
+        (10, None, None, "passed"),
+        (110, 'baseline.tolerance = "10%"', None, "passed"),
+        (111, 'baseline.tolerance = "10%"', None, "failed"),
+        (111, 'baseline.tolerance = "10%"', 0.5, "passed"),
+        (101, 'baseline.tolerance = "10%"', 0.0, "failed"),
+        (101, 'baseline.tolerance = "0%"', None, "failed"),
+        (float("nan"), None, None, "failed"),
+    ],
+)
+def test_the_tolerance(rules, time, policy, tolerance, outcome):
+    run, baseline = timed(time), timed(100)
+    [rule] = rules(run, policy, baseline, tolerance)
+
+    assert rule.startswith(outcome)
+    assert run["rules"][0]["id"] == f"baseline::{WRITE}"
+    assert run["baseline_measurements"] == baseline["measurements"]
+
+
+@pytest.mark.parametrize("tolerance", [-0.1, float("nan"), float("inf")])
+def test_a_tolerance_that_is_none_is_refused(gate, tolerance):
+    with pytest.raises(InputError, match="--gdr-tolerance"):
+        gate(None, timed(100), tolerance)
+
+
+def test_a_gpu_is_compared_with_itself_whatever_its_ordinal(rules):
+    run = timed(300, 100)
+    assert "GPU 0: 300 ns against 100 ns (+200%)" in rules(run, None, timed(100, 300))[0]
+
+    first, second = run["node"]["gpus"]
+    first["uuid"], second["uuid"] = second["uuid"], first["uuid"]
+    assert rules(run, None, timed(100, 300))[0].startswith("passed")
+
+
+@pytest.mark.parametrize(("time", "outcome"), [(130, "passed"), (140, "failed")])
+def test_another_nodes_gpus_count_by_their_median(rules, time, outcome):
+    assert rules(timed(100, time), None, timed(100, 110, 900, name="other"))[0].startswith(outcome)
+
+
+def test_an_imported_log_judges_every_gpu(rules, tmp_path):
+    imported(tmp_path, copybw(write="10000", read="500"))
+    rows = [measurement(WRITE, 1 << 20, 1e5, gpu=gpu) for gpu in (0, 1)]
+    rows += [measurement(READ, 1 << 20, 2e6), measurement(READ, 1 << 20, 4e6, gpu=1)]
+    rows += [
+        measurement(WRITE, 1 << 20, 9e9, placement="far"),
+        measurement(WRITE, 1 << 20, 9e9, allocator="vmm"),
+    ]
+
+    writes, reads = rules(report(node(gpu_count=2), measurements=rows), None, load_report(tmp_path))
+
+    assert writes.startswith("passed: 2 compared")
+    assert reads.startswith("failed: 1 of 2")
+    assert (
+        "GPU 1: 4 ms against 2 ms (+100%, the baseline's is a mean, the baseline is from Test GPU)" in reads
+    )
+
+
+@pytest.mark.parametrize(
+    ("theirs", "said"),
+    [
+        ({"size": 16}, "16 B"),
+        ({"name": READ}, "8 B"),
+        ({"placement": "far"}, "far socket"),
+        ({"offset": 4}, "offset 4"),
+        ({"mapping_type": "cache"}, "cache"),
+        ({"allocator": "vmm"}, "vmm"),
+    ],
+)
+def test_what_the_run_lacks_fails(rules, theirs, said):
+    for rows in [measurement(**theirs)], [measurement(), measurement(**theirs)]:
+        rule = rules(timed(100), None, report(measurements=rows))[-1]
+        assert rule.startswith("failed: in the baseline, but not measured")
+        assert said in rule
+
+
+def test_a_gpu_that_measured_nothing_fails(rules):
+    run = report(node(gpu_count=2), measurements=[measurement()])
+    assert rules(run, None, timed(100, name="other"))[0].endswith("GPU 1")
+
+
+@pytest.mark.parametrize("unknown", ["flavor", "allocator", "mapping_type", "placement", "gpu"])
+def test_what_the_baseline_does_not_tell_is_no_obstacle(rules, unknown):
+    baseline = report(node("other"), measurements=[measurement(**{unknown: None})])
+    assert rules(timed(100), None, baseline)[0].startswith("passed: 1 compared")
+
+
+def test_each_backend_is_compared_with_its_own(rules):
+    rows = [measurement(), measurement(median_ns=900, flavor="dmabuf")]
+    assert rules(report(measurements=rows), None, report(measurements=rows))[0].startswith("passed: 2")
+    assert rules(timed(400), None, report(measurements=rows))[0].startswith("failed")
+
+
+def test_a_class_of_link_need_not_reach_every_gpu_of_another_node(rules):
+    def peers(name, *links):
+        rows = [measurement("peer_read_memcpy", gpu=n, peer_gpu=2, link=link) for n, link in enumerate(links)]
+        return report(node(name, len(links)), measurements=rows)
+
+    baseline = peers("other", "nvlink", "pcie")
+    assert rules(peers("this", "pcie", "nvlink"), None, baseline)[0].startswith("passed: 2")
+    assert "nvlink, GPU 0" in rules(peers("this", "pcie", "pcie"), None, baseline)[0]
+
+
+@pytest.mark.parametrize(
+    ("run", "baseline", "expected"),
+    [
+        (timed(100), report(), "failed: the baseline has no measurements"),
+        (report(), timed(100), "failed: the run has no measurements"),
+        (timed(100), timed(100, simulated=True), "failed: the baseline is SIMULATED"),
+        (timed(100, simulated=True), timed(100), "failed: this run is SIMULATED"),
+        (timed(100, simulated=True), timed(100, simulated=True), "passed: SIMULATED"),
+        (timed(200, simulated=True), timed(100, simulated=True), "failed: SIMULATED"),
+    ],
+)
+def test_what_can_be_compared(rules, run, baseline, expected):
+    [rule] = rules(run, None, baseline)
+    assert rule.startswith(expected)
+
+
+def test_a_policy_narrows_the_comparison(rules):
+    baseline = report(measurements=[measurement(), measurement(size=1, median_ns=1), measurement(READ)])
+    policy = '[baseline]\nmeasurements = ["gdr_copy_to_*", "gdr_map"]\nmin_size = 8'
+
+    absent, present = rules(timed(100), policy, baseline)
+    assert absent.startswith("failed: the policy selects nothing")
+    assert present.startswith("passed: 1 compared")
+
+
+def test_a_policy_that_expects_a_baseline_fails_without_one(rules):
+    assert rules(timed(100), "[baseline]")[0].startswith("failed: the policy has a [baseline] table")

@@ -1,0 +1,82 @@
+import pytest
+
+from pytest_gdrcopy.verdict import judge_report
+
+from ..reports.builders import CLAIM, case, finding, report
+
+pytestmark = pytest.mark.usefixtures("made_up_codes")
+
+FAILED = case("failed")["id"]
+
+
+def waiver(subject, expires="2030-06-15"):
+    """By default, it is the waiver's last day."""
+    return f'[[waiver]]\n{subject}\nreason = "fix is due"\nexpires = {expires}\n'
+
+
+def test_a_case_is_waived_through_the_last_day(gate):
+    loaded = gate(waiver(f'case = "{CLAIM}[gpu0-*]"'))
+    run = report(cases=[case("waived"), case(gpu=1)])
+    loaded.judge(run)
+
+    assert loaded.case_waiver(FAILED) == "fix is due"
+    assert loaded.case_waiver(case(gpu=1)["id"]) is None
+    assert [(row["state"], row["matched"], row["expires"]) for row in run["waivers"]] == [
+        ("used", [FAILED], "2030-06-15")
+    ]
+    assert judge_report(run)[0] == "pass"
+
+
+def test_an_expired_waiver_waives_nothing(gate):
+    loaded = gate(waiver(f'case = "{CLAIM}"', "2030-06-14") + waiver('finding = "slow-link"', '"2030-06-14"'))
+    run = report(cases=[case("failed")], findings=[finding("slow-link")])
+    loaded.judge(run)
+
+    assert loaded.case_waiver(FAILED) is None
+    assert run["findings"][0]["waived"] is None
+    assert [(row["state"], row["matched"]) for row in run["waivers"]] == [
+        ("expired", [FAILED]),
+        ("expired", ["slow-link"]),
+    ]
+    assert [rule["message"].split()[0] for rule in run["rules"]] == ["EXPIRED", "EXPIRED"]
+
+
+@pytest.mark.parametrize(("strict", "outcome"), [("false", "not_applicable"), ("true", "failed")])
+def test_a_stale_waiver_is_flagged(rules, strict, outcome):
+    run = report()
+    [rule] = rules(run, f"require.no_stale_waivers = {strict}\n" + waiver(f'case = "{CLAIM}"'))
+
+    assert rule.startswith(f"{outcome}: STALE waiver")
+    assert run["waivers"][0]["state"] == "stale"
+
+
+@pytest.mark.parametrize(
+    ("others", "verdict"),
+    [
+        ({}, "pass"),
+        ({"cases": [case(), case("blocked", gpu=1, blocked_by="slow-link")]}, "inconclusive"),
+        ({"findings": [finding("slow-link"), finding("old-firmware")]}, "fail"),
+    ],
+)
+def test_a_waived_finding_excuses_only_itself(rules, others, verdict):
+    run = report(**{"findings": [finding("slow-link")]} | others)
+    rules(run, waiver('finding = "slow-link"'))
+
+    assert run["findings"][0]["waived"] == "fix is due"
+    assert judge_report(run)[0] == verdict
+
+
+def test_waiving_the_finding_of_a_failed_case_says_what_is_left(rules):
+    run = report(cases=[case("failed")], findings=[finding("slow-link", case=FAILED)])
+    [rule] = rules(run, waiver('finding = "slow-link"'))
+
+    assert f"needs its own waiver: {FAILED}" in rule
+    assert judge_report(run)[0] == "fail"
+
+
+def test_a_waived_warning_is_exempt_from_no_warnings(rules):
+    run = report(findings=[finding("slow-link", "warning")])
+    assert (
+        rules(run, "require.no_warnings = true\n" + waiver('finding = "slow-*"'))[0]
+        == "passed: waived: slow-link"
+    )
