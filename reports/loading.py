@@ -9,20 +9,24 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from pytest_gdrcopy.document import SCHEMA_VERSION, Node, Report, Verdict, nodes_of
+from pytest_gdrcopy.document import SCHEMA_VERSION, Node, Report
 from pytest_gdrcopy.node.facts import NodeFacts
-from pytest_gdrcopy.units import MIB, format_size
-from pytest_gdrcopy.verdict import judge_report
+from pytest_gdrcopy.units import MIB
 
 from .errors import InputError
+from .summary import reconciled
+from .usertext import read_text
 
 REPORT_NAME = "report.json"
 MAX_REPORT_BYTES = 64 * MIB
-BEST_TO_WORST: tuple[Verdict, ...] = ("pass", "inconclusive", "fail")
 
 _T = TypeVar("_T")
 _LEADING_VERSION = re.compile(r'\s*\{\s*"schema_version"\s*:\s*([0-9]{1,9})\s*[,}]')
 _PUNCTUATION = re.compile(r"[\s,:]*")
+
+
+class NotAReport(InputError):
+    """Sound JSON of some other kind."""
 
 
 class _Misfit(Exception):
@@ -37,37 +41,20 @@ def load_report(path: Path) -> Report:
     """The report in this file or folder, with every key present and no verdict that its rows belie."""
     if path.is_dir():
         path = path / REPORT_NAME
-    text = _read_text(path)
+    text = read_text(path, MAX_REPORT_BYTES, "report")
+    if not text or text.isspace():
+        raise InputError(f"{path}:1: the file is empty")
     if leading := _LEADING_VERSION.match(text):
         _check_version(path, int(leading[1]))
     document = _parse(path, text)
     if not isinstance(document, dict) or "schema_version" not in document:
-        raise InputError(f"{path}:1: not a pytest-gdrcopy report: it has no schema_version")
+        raise NotAReport(f"{path}:1: not a pytest-gdrcopy report: it has no schema_version")
     _check_version(path, document["schema_version"])
     try:
         report = _validate(document)
     except _Misfit as misfit:
         raise InputError(f"{path}:{_line_of(text, misfit.where)}: {misfit}") from None
-    _distrust_summary(report)
-    return report
-
-
-def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_REPORT_BYTES + 1)  # not by its size, which a pipe does not tell
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    if len(data) > MAX_REPORT_BYTES:
-        raise InputError(f"{path}: larger than {format_size(MAX_REPORT_BYTES)}, the limit for a report")
-    if not data or data.isspace():
-        raise InputError(f"{path}:1: the file is empty")
-    encoding = json.detect_encoding(data)
-    try:
-        return data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}:{line}: not {encoding.upper()} text: {error.reason}") from None
+    return reconciled(report)
 
 
 def _parse(path: Path, text: str) -> Any:
@@ -138,16 +125,6 @@ def _check_numbers(report: Report) -> None:
             for statistic in "min_ns", "p99_ns", "max_ns":
                 if not 0 <= (row[statistic] or 0) < math.inf:
                     raise _Misfit(f"$.{key}[{index}].{statistic}", f"{row[statistic]} is not a time")
-
-
-def _distrust_summary(report: Report) -> None:
-    """Where the summary is rosier than the rows, the rows win."""
-    verdict, reason = judge_report(report)
-    if BEST_TO_WORST.index(verdict) > BEST_TO_WORST.index(report["verdict"]):
-        report["reason"] = f"{reason} (the file says {report['verdict']}, which its rows do not justify)"
-        report["verdict"] = verdict
-    if any(row["simulated"] for row in (*nodes_of(report), *report["measurements"])):
-        report["simulated"] = True
 
 
 def _line_of(text: str, where: str) -> int:

@@ -104,7 +104,7 @@ def waiver(pattern: str = CLAIM, state: str = "used", **changes: Any) -> Row:
 
 
 def report(facts: Row | None = None, **changes: Any) -> Any:
-    """A finished run with one passed case. Rows that name no node get `facts`'s, and the verdict is judged."""
+    """A finished run with one passed case. Rows belong to `facts` by default, and decide the verdict."""
     facts = facts or node()
     document: Any = empty_report(facts, "run", "pytest -p gdrcopy")
     document |= {"complete": True, "started": "2026-01-01T00:00:00Z", "duration_s": 1.5, "cases": [case()]}
@@ -122,3 +122,26 @@ def save(document: Any, path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(document, indent=1))
     return path
+
+
+def busy_report(facts: Row | None = None, text: str = "some text") -> Any:
+    """A report with a row of every kind, and `text` wherever a node could put its own."""
+    facts = facts or node(gpu_count=2, cpu=text, kernel=text, unread={text: text})
+    times = [
+        measurement(name, size, 100.0 + size, gpu=gpu, allocator=text)
+        for name in ("gdr_copy_to_mapping", "cuMemcpy_H2D", text)
+        for size in (8, 4096)
+        for gpu in (0, 1)
+    ]
+    return report(
+        facts,
+        command=f"pytest {text}",
+        claims={CLAIM: text},
+        cases=[case(), case("failed", gpu=1, message=text, details=text), case("not_applicable", text)],
+        findings=[finding(title=text, evidence=text, remedy=text)],
+        consumers=[consumer(detail=text)],
+        measurements=[*times, measurement("peer_write_memcpy", 1 << 20, 4000, peer_gpu=1, link=text)],
+        baseline_measurements=times,
+        rules=[rule(outcome="failed", message=text)],
+        waivers=[waiver(reason=text)],
+    )

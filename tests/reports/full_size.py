@@ -1,0 +1,52 @@
+"""A made-up report of the size that an eight-GPU node's `--gdr-bench` run has."""
+
+import random
+from typing import Any
+
+from pytest_gdrcopy.bench.figures import API_CALLS, BASELINE_OF, PING_PONG, PING_PONG_HOST, READ, WRITE
+
+from . import builders
+
+CLAIMS = {
+    f"conformance/test_topic_{n // 10}.py::test_claim_{n}": f"Claim number {n} holds." for n in range(130)
+}
+CASES_PER_GPU = 300
+# The fixed cost in nanoseconds, and the bytes a nanosecond after it.
+_COPIES = {WRITE: (90, 20), READ: (900, 0.5), BASELINE_OF[WRITE]: (6000, 50), BASELINE_OF[READ]: (7000, 50)}
+_PEER_COPIES = [f"peer_{way}_{how}" for way in ("write", "read") for how in ("memcpy", "kernel_128bit_512")]
+
+
+def full_size_report(name: str, gpus: int = 8, slowdown: float = 1.0) -> Any:
+    claims = list(CLAIMS)
+    cases = [
+        builders.case(id=f"{claims[n % len(claims)]}[gpu{gpu}-gdrdrv-variant{n // len(claims)}]", gpu=gpu)
+        for gpu in range(gpus)
+        for n in range(CASES_PER_GPU)
+    ]
+    noise = random.Random(name)
+    rows = [row for gpu in range(gpus) for row in _measurements(gpu, gpus)]
+    for row in rows:
+        time = row["median_ns"] * slowdown * noise.gauss(1, 0.02)
+        row |= {"median_ns": time, "min_ns": time * 0.9, "p99_ns": time * 1.3, "max_ns": time * 2}
+    return builders.report(builders.node(name, gpus), claims=CLAIMS, cases=cases, measurements=rows)
+
+
+def _measurements(gpu: int, gpus: int) -> list[builders.Row]:
+    rows = [
+        builders.measurement(name, 1 << power, fixed + (1 << power) / rate, gpu=gpu)
+        for name, (fixed, rate) in _COPIES.items()
+        for power in range(25)
+    ]
+    for name in *API_CALLS, PING_PONG, PING_PONG_HOST:
+        rows += (
+            builders.measurement(name, size, 2000 + size / 50, gpu=gpu)
+            for size in (1 << 16, 1 << 20, 1 << 24)
+        )
+    size = 512 << 20
+    for peer in range(gpus):
+        link, rate = ("local", 1300) if peer == gpu else ("nvlink", 390)
+        rows += (
+            builders.measurement(name, size, size / rate, gpu=gpu, flavor=None, peer_gpu=peer, link=link)
+            for name in _PEER_COPIES
+        )
+    return rows

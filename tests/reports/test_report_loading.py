@@ -1,0 +1,137 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_gdrcopy.reports import loading
+from pytest_gdrcopy.reports.errors import InputError
+from pytest_gdrcopy.reports.loading import load_report
+
+from . import builders as b
+
+quick = settings(derandomize=True, max_examples=120, deadline=None, database=None)
+
+
+@pytest.fixture(scope="module")
+def path(tmp_path_factory):
+    return tmp_path_factory.mktemp("loading") / "report.json"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_reads_a_report_however_it_was_saved(path, encoding, newline):
+    report = b.busy_report(text="µs")
+    path.write_bytes(json.dumps(report, indent=1, ensure_ascii=False).replace("\n", newline).encode(encoding))
+    assert load_report(path) == report
+
+
+def test_a_folder_means_its_report(path):
+    assert load_report(b.save(b.report(), path).parent) == b.report()
+
+
+def test_unknown_keys_are_tolerated_and_missing_facts_are_unknown(path):
+    report = b.report(cases=[b.case(colour="red")]) | {"extra": 1, "node": {"name": "node01", "rack": 7}}
+    loaded = load_report(b.save(report, path))
+    assert (loaded["verdict"], loaded["node"]["gpus"], loaded["node"]["kernel"]) == ("pass", [], None)
+
+
+@pytest.mark.parametrize(
+    ("changes", "verdict"),
+    [
+        ({"cases": [b.case("failed")]}, "fail"),
+        ({"findings": [b.finding()]}, "fail"),
+        ({"rules": [b.rule(outcome="failed")]}, "fail"),
+        ({"complete": False}, "inconclusive"),
+        ({"cases": []}, "inconclusive"),
+    ],
+)
+def test_a_pass_that_the_rows_belie_is_not_believed(path, changes, verdict):
+    loaded = load_report(b.save(b.report(verdict="pass", **changes), path))
+    assert loaded["verdict"] == verdict
+    assert "the file says pass" in loaded["reason"]
+
+
+def test_a_verdict_worse_than_the_rows_stands(path):
+    assert load_report(b.save(b.report(verdict="fail"), path))["verdict"] == "fail"
+
+
+def test_a_simulated_row_makes_the_report_simulated(path):
+    report = b.report(measurements=[b.measurement(simulated=True)])
+    assert load_report(b.save(report, path))["simulated"]
+
+
+@pytest.mark.parametrize(
+    ("changes", "on_the_line", "cause"),
+    [
+        ({"cases": [b.case(), b.case("ok")]}, '"ok"', r"cases\[1\].outcome: Invalid enum value 'ok'"),
+        ({"complete": "yes"}, '"yes"', "complete: Expected `bool`, got `str`"),
+        ({"node": b.node(gpus=[{"ordinal": "zero"}])}, '"zero"', r"node.gpus\[0\].ordinal: Expected `int`"),
+        ({"measurements": [b.measurement(median_ns=float("nan"))]}, "NaN", "nan is not a time"),
+        ({"measurements": [b.measurement(median_ns=0)]}, '"median_ns": 0', "is not a time"),
+        ({"measurements": [b.measurement(p99_ns=float("inf"))]}, "Infinity", "inf is not a time"),
+        ({"measurements": [b.measurement(size=-8)]}, "-8", "is not a size"),
+        ({"duration_s": float("nan")}, "NaN", "is not a duration"),
+        ({"other_nodes": [b.node()]}, '"name": "node01"', "two nodes are named"),
+    ],
+)
+def test_a_bad_value_is_named_with_its_line(path, changes, on_the_line, cause):
+    b.save(b.report(**changes), path)
+    with pytest.raises(InputError, match=cause) as caught:
+        load_report(path)
+    file, line, _ = str(caught.value).split(":", 2)
+    assert file == str(path)
+    assert on_the_line in path.read_text().splitlines()[int(line) - 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("[]", "no schema_version"),
+        ("<html>", "not valid JSON"),
+        ("[" * 100_000, "nests too deeply"),
+        ('{"schema_version": 1, "verdict": "pa', "cut short"),
+        ('{"schema_version": 1}', "missing required field"),
+        ('{"schema_version": "1"}', "should be 1"),
+        ('{"schema_version": 2, and the rest is never parsed', "newer .* upgrade"),
+        ('{"verdict": "pass", "schema_version": 2}', "newer .* upgrade"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_what_is_no_report_is_refused(path, text, cause):
+    path.write_text(text)
+    with pytest.raises(InputError, match=f"report.json:1: .*{cause}"):
+        load_report(path)
+
+
+def test_a_file_over_the_limit_is_refused(path, monkeypatch):
+    monkeypatch.setattr(loading, "MAX_REPORT_BYTES", 1024)
+    with pytest.raises(InputError, match="larger than 1 KiB"):
+        load_report(b.save(b.report(), path))
+
+
+def test_a_missing_file_is_an_input_error(tmp_path):
+    with pytest.raises(InputError, match=r"report\.json: No such file"):
+        load_report(tmp_path)
+
+
+_FAILING = json.dumps(b.report(cases=[b.case(), b.case("failed", gpu=1)]), indent=1).encode()
+
+
+@quick
+@given(length=st.integers(0, len(_FAILING) - 1))
+def test_no_truncated_report_is_read(path, length):
+    path.write_bytes(_FAILING[:length])
+    with pytest.raises(InputError, match=r"report\.json:\d+: "):
+        load_report(path)
+
+
+@quick
+@given(at=st.integers(0, len(_FAILING)), lost=st.integers(0, 40), junk=st.binary(max_size=6))
+def test_damage_never_turns_a_failure_into_a_pass_or_a_crash(path, at, lost, junk):
+    path.write_bytes(_FAILING[:at] + junk + _FAILING[at + lost :])
+    try:
+        assert load_report(path)["verdict"] == "fail"
+    except InputError as error:
+        assert str(error).startswith(f"{path}:")
