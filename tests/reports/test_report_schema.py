@@ -1,0 +1,46 @@
+import json
+
+import jsonschema
+import pytest
+
+from pytest_gdrcopy.reports.schema import SCHEMA_PATH, report_schema
+from pytest_gdrcopy.reports.writer import write_placeholder, write_report
+
+from . import builders as b
+
+PUBLISHED = json.loads(SCHEMA_PATH.read_text())
+validate = jsonschema.Draft202012Validator(PUBLISHED).validate
+
+
+def essence(schema):
+    """A schema without what differs between releases of its generator: prose, defaults and order."""
+    if isinstance(schema, dict):
+        return {key: essence(value) for key, value in schema.items() if key not in ("description", "default")}
+    if isinstance(schema, list):
+        return sorted(map(essence, schema), key=lambda item: json.dumps(item, sort_keys=True))
+    return schema
+
+
+def test_the_published_schema_is_true_to_the_types():
+    jsonschema.Draft202012Validator.check_schema(PUBLISHED)
+    assert essence(PUBLISHED) == essence(report_schema()), "run: python -m pytest_gdrcopy.reports.schema"
+
+
+@pytest.mark.parametrize("write", [write_report, write_placeholder])
+@pytest.mark.parametrize("anonymize", [False, True])
+def test_what_is_written_fits_the_schema(tmp_path, write, anonymize):
+    write(b.busy_report(text="serial"), tmp_path, anonymize=anonymize)
+    validate(json.loads((tmp_path / "report.json").read_text()))
+
+
+def test_an_imported_report_fits_the_schema():
+    bare = b.measurement(flavor=None, allocator=None, mapping_type=None, placement=None, gpu=None)
+    validate(b.report(source="import", cases=[], measurements=[bare]) | {"node": {"name": "old.log"}})
+
+
+@pytest.mark.parametrize(
+    "changes", [{"verdict": "ok"}, {"schema_version": 2}, {"node": {}}, {"cases": [b.case(gpu="0")]}]
+)
+def test_the_schema_refuses_a_wrong_report(changes):
+    with pytest.raises(jsonschema.ValidationError):
+        validate(b.report(**changes))
