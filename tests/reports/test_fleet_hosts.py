@@ -1,0 +1,80 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pytest_gdrcopy.reports.errors import InputError
+from pytest_gdrcopy.reports.hosts import expand, expected_hosts, missing_hosts
+
+quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
+
+
+@pytest.mark.parametrize(
+    ("text", "hosts"),
+    [
+        ("a,b c", ["a", "b", "c"]),
+        ("gpu[08-10,3],login", ["gpu08", "gpu09", "gpu10", "gpu3", "login"]),
+        ("r[1-2]n[9-10].lan", ["r1n9.lan", "r1n10.lan", "r2n9.lan", "r2n10.lan"]),
+    ],
+)
+def test_slurm_ranges_expand(text, hosts):
+    assert expected_hosts([text]) == hosts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_file_of_hosts(tmp_path, encoding):
+    (tmp_path / "hosts").write_text("# rack 1\r\na[1-2] # new\r\n\r\nb\r\nb", encoding=encoding)
+    assert expected_hosts([str(tmp_path / "hosts"), "c"]) == ["a1", "a2", "b", "c"]
+
+
+def test_a_bad_line_is_named(tmp_path):
+    (tmp_path / "hosts").write_text("a\nb slots=8\n")
+    with pytest.raises(InputError, match="hosts:2: 'slots=8' is not a host name"):
+        expected_hosts([str(tmp_path / "hosts")])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "names no host"),
+        ("a[3-1]", "not a rising range"),
+        ("a[1-", "not a host name"),
+        ("a[1-99999999999]", "more than 100,000"),
+        ("a[1-999]b[1-999]", "more than 100,000"),
+        ("no-such-hosts.txt", "No such file"),
+    ],
+)
+def test_a_bad_list_is_refused(text, cause):
+    with pytest.raises(InputError, match=cause):
+        expected_hosts([text])
+
+
+@pytest.mark.parametrize(
+    ("expected", "reported", "missing"),
+    [
+        (["A", "b.lan"], ["a.lan", "B"], []),
+        (["a.east"], ["a.west"], ["a.east"]),
+        (["a.east", "a.west"], ["a"], ["a.east", "a.west"]),
+        (["10.0.0.1"], ["10.0.0.2"], ["10.0.0.1"]),
+        (["gpu1"], ["gpu01"], ["gpu1"]),
+    ],
+)
+def test_a_domain_is_optional_where_that_is_unambiguous(expected, reported, missing):
+    assert missing_hosts(expected, reported) == missing
+
+
+@quick
+@given(first=st.integers(0, 2000), count=st.integers(1, 30), width=st.integers(1, 5))
+def test_a_range_keeps_its_padding(first, count, width):
+    names = [f"n{number:0{width}}" for number in range(first, first + count)]
+    assert expand(f"n[{names[0][1:]}-{names[-1][1:]}]") == names
+
+
+@quick
+@given(st.text("ab[]-,019 .", max_size=12))
+def test_any_list_gives_plain_names_or_an_error(text):
+    try:
+        hosts = expand(text)
+    except ValueError as error:
+        assert "range" in str(error) or "hosts" in str(error)
+    else:
+        assert all(host and not set(host) & set("[], ") for host in hosts)
