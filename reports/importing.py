@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 from pytest_gdrcopy.text import printable
+from pytest_gdrcopy.units import format_size
 from pytest_gdrcopy.verdict import EXIT_STATUS
 
 from .errors import InputError
 from .files import write_atomically
+from .loading import MAX_REPORT_BYTES
 from .logs.assembly import NO_TESTS, assemble
 from .logs.reading import read_runs
 from .logs.runs import Run
@@ -47,9 +49,15 @@ def run(options: argparse.Namespace) -> int:
             raise InputError(f"{found.cut}. --partial imports what is there")
     command = shlex.join(["pytest-gdrcopy", "import", *map(str, options.files), "-o", str(output)])
     report = assemble(runs, options.node, command + (" --partial" if options.partial else ""))
+    text = json.dumps(report, indent=1) + "\n"
+    if len(text) > MAX_REPORT_BYTES:
+        limit = format_size(MAX_REPORT_BYTES)
+        raise InputError(
+            f"{output}: it would be larger than {limit}, the limit for a report; import fewer runs"
+        )
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(output, json.dumps(report, indent=1) + "\n")
+        write_atomically(output, text)
     except OSError as error:
         raise InputError(f"{output}: {error.strerror}") from None
 

@@ -11,6 +11,7 @@ from .runs import Run
 from .sanity import SanityReader
 
 _Reader = BenchmarkReader | SanityReader
+_UNKNOWN_TOOL = "upstream"
 
 # Searched for anywhere in a line, so that no prefix can hide a failure.
 _FAILURE = re.compile(
@@ -28,7 +29,7 @@ def read_runs(path: Path) -> list[Run]:
     """Every run in the file, in the order in which they start."""
     runs = []
     for label, lines in read_streams(path).items():
-        for run in _split(lines):
+        for run in _with_their_errors(_split(lines)):
             run.label = label
             runs.append(run)
     if not runs:
@@ -52,10 +53,9 @@ def _split(lines: list[Line]) -> Iterator[Run]:
                 if reader:
                     yield reader.finish()
                 reader = SanityReader(line) if kind is SanityReader else BenchmarkReader(line, command)
-                command = ""
-                if kind is SanityReader:  # without -v, its tests' messages come before anything else
-                    reader.run.errors = [stray for stray in strays if "sanity.cpp" in stray.text]
-                    strays = [stray for stray in strays if "sanity.cpp" not in stray.text]
+                if strays:
+                    yield Run(strays[0], _UNKNOWN_TOOL, errors=strays)
+                command, strays = "", []
             reader.read(line)
         elif reader and reader.claims(line):
             reader.read(line)
@@ -64,7 +64,18 @@ def _split(lines: list[Line]) -> Iterator[Run]:
     if reader:
         yield reader.finish()
     if strays:
-        yield Run(strays[0], "upstream", errors=strays)
+        yield Run(strays[0], _UNKNOWN_TOOL, errors=strays)
+
+
+def _with_their_errors(runs: Iterator[Run]) -> list[Run]:
+    """Without -v, the messages of sanity's failed tests come before any line that names the tool."""
+    joined: list[Run] = []
+    for run in runs:
+        has_failed_tests = any(result.outcome == "failed" for result in run.results)
+        if joined and joined[-1].tool == _UNKNOWN_TOOL and run.tool == SanityReader.tool and has_failed_tests:
+            run.errors = joined.pop().errors + run.errors
+        joined.append(run)
+    return joined
 
 
 def _is_refusal(line: Line, reader: _Reader | None) -> bool:

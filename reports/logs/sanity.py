@@ -26,8 +26,10 @@ _MESSAGES = {"passed": "", "failed": "it failed", "not_applicable": "upstream wa
 
 
 class SanityReader:
+    tool = "gdrcopy_sanity"
+
     def __init__(self, start: Line) -> None:
-        self.run = Run(start, "gdrcopy_sanity")
+        self.run = Run(start, self.tool)
         self._results: dict[str, Result] = {}
         self._counts: Counter[TestOutcome] | None = None
         self._summary = self._last = start
@@ -122,7 +124,7 @@ class SanityReader:
         self._summary, self._running, self._output = line, None, []
 
     def _record(self, line: Line, name: str, outcome: TestOutcome, cause: str = "") -> None:
-        """A test can be named twice, as it runs and under the summary. A failure outranks the other mention."""
+        """A test can be named twice, as it runs and under the summary. A failure outranks the rest."""
         earlier = self._results.get(name)
         if earlier and (earlier.outcome == "failed" or outcome != "failed"):
             return

@@ -71,6 +71,7 @@ SANITY = (
     "Total: 5, Passed: 3, Failed: 0, Waived: 2\n\nList of waived tests:\n    first_test\n    second_test\n"
 )
 SANITY_FAILED = (
+    "CUDA error: CUDA_ERROR_INVALID_VALUE\n"
     'Assertion "(a) == (b)" failed at sanity.cpp:10\n'
     "Total: 3, Passed: 2, Failed: 1, Waived: 0\n\nList of failed tests:\n    broken_test\n"
     "Error: Encountered an error or a test failure with status=1\n"

@@ -23,7 +23,7 @@ def test_a_failure_comes_with_its_assertion(tmp_path):
 
     assert (report["verdict"], report["reason"], report["status"]) == ("fail", "1 case failed", 1)
     assert report["cases"][0]["id"] == "gdrcopy_sanity::broken_test"
-    assert "run.log:1: Assertion" in report["cases"][0]["details"]
+    assert "run.log:2: Assertion" in report["cases"][0]["details"]
 
 
 def test_verbose_output_gives_names_and_reasons(tmp_path):

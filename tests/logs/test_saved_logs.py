@@ -136,6 +136,12 @@ def test_the_size_limit_is_stated(tmp_path):
         run_import(tmp_path / "huge.log", "-o", tmp_path / "report.json")
 
 
+def test_no_report_is_written_that_could_not_be_read_back(tmp_path, monkeypatch):
+    monkeypatch.setattr("pytest_gdrcopy.reports.importing.MAX_REPORT_BYTES", 1000)
+    with pytest.raises(InputError, match="import fewer runs"):
+        imported(tmp_path, EVERYTHING)
+
+
 def test_a_log_is_never_overwritten(tmp_path):
     log = tmp_path / "only-copy.log"
     log.write_text(SANITY)
