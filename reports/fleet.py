@@ -115,9 +115,11 @@ def _by_node(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 
 def _supersede(runs: Sequence[Run]) -> None:
-    """Set aside each run that a later one of the same node and kind follows. One with no time stays."""
-    for same_node in _by_node(runs).values():
-        times = {run: time for run in same_node if (time := run.start_time())}
-        newest = {run.kind: time for run, time in sorted(times.items(), key=lambda item: item[1])}
+    """Set aside each run that is known to be followed by another of the same machine."""
+    # An anonymized run has no host name: every one of those is "node-1".
+    for same_name in _by_node([run for run in runs if run.hostname]).values():
+        times = {run: time for run in same_name if (time := run.start_time())}
         for run, time in times.items():
-            run.superseded = time < newest[run.kind]
+            later = (other for other in times if times[other] > time and other.kind == run.kind)
+            # Containers on different machines can share a host name, but not a GPU.
+            run.superseded = any(not run.gpu_uuids or run.gpu_uuids & other.gpu_uuids for other in later)

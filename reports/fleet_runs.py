@@ -34,6 +34,7 @@ class Run:
     outcomes: dict[Outcome, int]
     causes: list[Cause]
     claims: dict[str, dict[str, Outcome]]  # flavor -> claim -> its gravest outcome
+    gpu_uuids: set[str]
     cluster_uuids: list[str]
     imex_node_list: list[str] | None
     headlines: dict[str, float]
@@ -72,6 +73,7 @@ def summarize(part: Report, file: Path) -> Run:
         outcomes=dict(Counter(case["outcome"] for case in part["cases"])),
         causes=causes,
         claims=_claims(part, kind),
+        gpu_uuids={gpu["uuid"] for gpu in node["gpus"] if gpu["uuid"]},
         cluster_uuids=cluster_uuids(node),
         imex_node_list=node["imex"] and _interned(node["imex"]["node_list"]),
         headlines=_headlines(part["measurements"]),

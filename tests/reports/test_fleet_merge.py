@@ -125,6 +125,12 @@ def test_only_a_later_run_of_the_same_kind_supersedes_a_failure(merge, later):
     assert merge([b.report(cases=[b.case("failed")]), b.report(**later)], "--latest")["verdict"] == "fail"
 
 
+@pytest.mark.parametrize("facts", [{"hostname": None}, {"gpus": [{"ordinal": 0, "uuid": "GPU-other"}]}])
+def test_a_namesake_does_not_supersede_a_failure(merge, facts):
+    namesake = b.report(b.node(**facts), started="2027-01-01T00:00:00Z")
+    assert merge([b.report(cases=[b.case("failed")]), namesake], "--latest")["verdict"] == "fail"
+
+
 def test_one_host_under_two_drivers_gives_the_matrix_across_flavors(merge):
     older = b.node(flavors=[b.flavor(mapping_mode="traditional")])
     (row,) = merge([b.report(), b.report(older, cases=[b.case("not_applicable")])])["matrix"]
