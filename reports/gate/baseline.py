@@ -101,6 +101,8 @@ class Baseline:
         summary = (
             f"{len(pairs)} compared, none over {tolerance * 100:g}% longer; the worst: {_change(pairs[0])}"
         )
+        if self.report["verdict"] == "fail":
+            summary += ". The baseline is itself from a run that failed"
         return passed(rule_id, label + summary)
 
 

@@ -83,12 +83,12 @@ class Limit:
         # The far socket and the copy within one GPU are classes of their own, judged only when named.
         if row["placement"] == "far" and "placement" not in self.conditions:
             return False
-        if row["link"] == "local" and "link" not in self.conditions:
+        if row["link"] == "local" and self.conditions.get("link") != "local":
             return False
         return (
             matches(self.pattern, row["name"])
             and self.size in (None, row["size"])
-            and all(row.get(key) == value for key, value in self.conditions.items())
+            and all(matches(pattern, str(row.get(key))) for key, pattern in self.conditions.items())
         )
 
     def _why_none(self, evidence: Evidence) -> str:

@@ -30,6 +30,7 @@ def pair_up(rows: list[Measurement], baseline: Report, evidence: Evidence) -> tu
 
     ours = [row for row in evidence.measurements if row["name"] == rows[0]["name"]]
     links = {row["link"] for row in ours}
+    flavors = {flavor["name"] for flavor in evidence.node["flavors"]}
     pairs, missing = [], []
     for gpu in evidence.node["gpus"]:
         own = _by_setting(row for row in ours if row["gpu"] == gpu["ordinal"])
@@ -44,7 +45,7 @@ def pair_up(rows: list[Measurement], baseline: Report, evidence: Evidence) -> tu
                     pairs.append(Pair(row, statistics.median(r["median_ns"] for r in references), caveats))
             # Among other GPUs' figures, a class of link need only exist somewhere on this node.
             if itself or own[setting] or candidates[0]["link"] not in _links_elsewhere(links, own):
-                lacking = [old for old in candidates if not any(_alike(old, row) for row in own[setting])]
+                lacking = [old for old in candidates if not _is_repeated(old, own[setting], flavors)]
                 missing += [describe(old, gpu["ordinal"], with_memory=True) for old in lacking]
     return pairs, missing
 
@@ -55,7 +56,8 @@ def describe(row: Measurement, gpu: int | None, with_memory: bool = False) -> st
         format_size(row["size"]),
         f"offset {row['offset']}" if row["offset"] else None,
         "far socket" if row["placement"] == "far" else None,
-        *((row["allocator"], row["mapping_type"]) if with_memory else (row["flavor"],)),
+        row["flavor"],
+        *((row["allocator"], row["mapping_type"]) if with_memory else ()),
         row["link"],
         f"GPU {gpu}" + ("" if with_memory or row["peer_gpu"] is None else f" with GPU {row['peer_gpu']}"),
     ]
@@ -85,6 +87,13 @@ def _alike(old: Measurement, new: Measurement) -> bool:
         before is None or now is None or before == now
         for before, now in ((old["allocator"], new["allocator"]), (old["mapping_type"], new["mapping_type"]))
     )
+
+
+def _is_repeated(old: Measurement, rows: list[Measurement], flavors: set[str]) -> bool:
+    """Another backend may stand in only for one that this run did not test."""
+    if old["flavor"] in flavors:
+        rows = [row for row in rows if row["flavor"] == old["flavor"]]
+    return any(_alike(old, row) for row in rows)
 
 
 def _references(row: Measurement, candidates: list[Measurement]) -> list[Measurement]:

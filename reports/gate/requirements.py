@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from pytest_gdrcopy.node.consumers import CONSUMERS
+
 from . import values, versions
 from .evidence import Evidence, Result, decided, failed, listed, passed
 from .fabric import judge_fabric
 from .patterns import finding_pattern, matches, matches_case
 from .tables import Table
 
-CONSUMERS = ("ucx", "nccl", "libfabric", "nvshmem", "aws-ofi-nccl")
 REQUIRE_KEYS = (
     *("hardware", "backend", "mapping_mode", "gpus", "min_gpus", "fabric"),
     *versions.COMPONENTS,

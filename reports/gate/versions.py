@@ -17,6 +17,8 @@ COMPONENTS = {
     "nvidia_driver": "the NVIDIA driver",
     "cuda": "CUDA",
 }
+# Built from one source, so a node cannot tell them apart, and either is as good as the other.
+_SAME_MODULE = ("2.5.1", "2.5.2")
 
 
 def specifiers(value: object) -> SpecifierSet:
@@ -42,6 +44,9 @@ def judge_version(component: str, wanted: SpecifierSet, evidence: Evidence) -> R
     except InvalidVersion:
         found = f"is {text!r}, which is not a version" if text else "could not be read"
         return decided(rule_id, False, f"the version of {name} {found}", str(wanted))
+    if component == "gdrdrv" and text in _SAME_MODULE:
+        holds = any(map(wanted.contains, _SAME_MODULE))
+        return decided(rule_id, holds, f"gdrdrv is {' or '.join(_SAME_MODULE)}, which are alike", str(wanted))
     candidates = _patch_releases(version, wanted) if lacks_patch and len(version.release) == 2 else [version]
     answers = {wanted.contains(candidate, prereleases=True) for candidate in candidates}
     if len(answers) > 1:

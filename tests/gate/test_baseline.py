@@ -4,7 +4,7 @@ from pytest_gdrcopy.reports.errors import InputError
 from pytest_gdrcopy.reports.loading import load_report
 
 from ..logs.made_up import copybw, imported
-from ..reports.builders import measurement, node, report
+from ..reports.builders import case, flavor, measurement, node, report
 
 WRITE, READ = "gdr_copy_to_mapping", "gdr_copy_from_mapping"
 
@@ -109,6 +109,19 @@ def test_each_backend_is_compared_with_its_own(rules):
     rows = [measurement(), measurement(median_ns=900, flavor="dmabuf")]
     assert rules(report(measurements=rows), None, report(measurements=rows))[0].startswith("passed: 2")
     assert rules(timed(400), None, report(measurements=rows))[0].startswith("failed")
+
+
+def test_a_backend_under_test_that_measured_nothing_fails(rules):
+    baseline = report(measurements=[measurement(), measurement(flavor="dmabuf")])
+    both = report(node(flavors=[flavor(), flavor("dmabuf")]), measurements=[measurement()])
+
+    assert "not measured in this run: 8 B, dmabuf" in rules(both, None, baseline)[0]
+    assert rules(timed(100), None, baseline)[0].startswith("passed")
+
+
+def test_a_baseline_from_a_failed_run_says_so(rules):
+    baseline = report(cases=[case("failed")], measurements=[measurement()])
+    assert rules(timed(100), None, baseline)[0].endswith("a run that failed")
 
 
 def test_a_class_of_link_need_not_reach_every_gpu_of_another_node(rules):

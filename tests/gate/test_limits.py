@@ -90,6 +90,8 @@ def test_the_diagonal_does_not_stand_in_for_a_link(rules):
     linked = report(node(gpu_count=2), measurements=[peer(0, 1, "nvlink"), peer(1, 0, "nvlink")])
 
     assert rules(linked, policy)[0].startswith("passed")
+    assert rules(linked, policy + 'link = "nv*"')[0].startswith("passed")
+    assert rules(linked, policy + 'link = "pcie*"')[0].endswith("only with link nvlink")
     assert rules(report(measurements=[peer(0, 0, "local")]), policy)[0].endswith("only with link local")
 
 

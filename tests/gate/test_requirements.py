@@ -50,6 +50,8 @@ def gdrdrv(version, release=None, loaded=True):
         ('gdrdrv = ">=2.5.1"', gdrdrv("2.5", "2.5.1"), "passed"),
         ('gdrdrv = ">=2.5.1"', gdrdrv("2.5", "2.5"), "failed: gdrdrv is 2.5;"),
         ('gdrdrv = ">=2.5.1"', gdrdrv("2.5"), "failed: gdrdrv is 2.5.x, and its patch level is unknown"),
+        ('gdrdrv = ">=2.5.2"', gdrdrv("2.5", "2.5.1"), "passed: gdrdrv is 2.5.1 or 2.5.2"),
+        ('gdrdrv = ">=2.5.3"', gdrdrv("2.5", "2.5.1"), "failed"),
         ('gdrdrv = ">=2.5.1"', gdrdrv("2.6"), "passed"),
         ('gdrdrv = "!=2.5.7"', gdrdrv("2.5"), "failed"),
         ('gdrdrv = "<=2.5.7"', gdrdrv("2.5"), "failed"),

@@ -1,0 +1,36 @@
+# Copy to .github/workflows/. It needs a self-hosted runner with a GPU and GDRCopy, and the repository variable
+# PYTEST_GDRCOPY: a path, a wheel or a git URL that pip can install the plugin from.
+name: GDRCopy
+
+# Not on pull requests: a fork's code should not run on your own machine.
+on:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 3 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  gdrcopy:
+    runs-on: [self-hosted, linux] # add the label of your GPU runners
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - name: Install
+        env:
+          PYTEST_GDRCOPY: ${{ vars.PYTEST_GDRCOPY }}
+        run: |
+          python3 -m venv --clear "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install "${PYTEST_GDRCOPY:?set it in the repository variables}"
+      # An inconclusive run exits non-zero too, so a gate never opens on a run that showed nothing.
+      - name: Test
+        run: |
+          "$RUNNER_TEMP/venv/bin/pytest" -p gdrcopy --gdr-policy=gdrcopy-policy.toml --gdr-report=gdrcopy-report
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: gdrcopy-report
+          path: gdrcopy-report/

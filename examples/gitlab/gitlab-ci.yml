@@ -1,0 +1,18 @@
+# Copy into .gitlab-ci.yml. It needs a runner with a GPU and GDRCopy, and the CI/CD variable PYTEST_GDRCOPY: a path,
+# a wheel or a git URL that pip can install the plugin from.
+gdrcopy:
+  tags: [gpu]
+  timeout: 20 minutes
+  script:
+    - python3 -m venv .venv
+    - .venv/bin/pip install "${PYTEST_GDRCOPY:?set it in the CI/CD variables}"
+    - .venv/bin/pytest -p gdrcopy --gdr-policy=gdrcopy-policy.toml --gdr-report=gdrcopy-report
+  # Only an inconclusive run is tried again. If it stays so, the job is red.
+  retry:
+    max: 1
+    exit_codes: [75]
+  artifacts:
+    when: always
+    paths: [gdrcopy-report/]
+    reports:
+      junit: gdrcopy-report/junit.xml
