@@ -120,6 +120,10 @@ def _supersede(runs: Sequence[Run]) -> None:
     for same_name in _by_node([run for run in runs if run.hostname]).values():
         times = {run: time for run in same_name if (time := run.start_time())}
         for run, time in times.items():
-            later = (other for other in times if times[other] > time and other.kind == run.kind)
-            # Containers on different machines can share a host name, but not a GPU.
-            run.superseded = any(not run.gpu_uuids or run.gpu_uuids & other.gpu_uuids for other in later)
+            run.superseded = any(times[other] > time and _retests(other, run) for other in times)
+
+
+def _retests(later: Run, earlier: Run) -> bool:
+    # Containers on different machines can share a host name, but not a GPU. A repair may swap some GPUs.
+    same_machine = not earlier.gpu_uuids or bool(earlier.gpu_uuids & later.gpu_uuids)
+    return later.kind == earlier.kind and same_machine and len(later.gpu_uuids) >= len(earlier.gpu_uuids)

@@ -131,6 +131,11 @@ def test_a_namesake_does_not_supersede_a_failure(merge, facts):
     assert merge([b.report(cases=[b.case("failed")]), namesake], "--latest")["verdict"] == "fail"
 
 
+def test_a_run_on_fewer_gpus_does_not_supersede_a_failure(merge):
+    failed = b.report(b.node(gpu_count=2), cases=[b.case("failed", gpu=1)])
+    assert merge([failed, b.report(started="2027-01-01T00:00:00Z")], "--latest")["verdict"] == "fail"
+
+
 def test_one_host_under_two_drivers_gives_the_matrix_across_flavors(merge):
     older = b.node(flavors=[b.flavor(mapping_mode="traditional")])
     (row,) = merge([b.report(), b.report(older, cases=[b.case("not_applicable")])])["matrix"]
