@@ -86,7 +86,7 @@ def _secrets(report: Report, nodes: list[dict[str, Any]], names: dict[str, str])
     secrets: dict[str, str] = {}
 
     def add_host(host: str | None, alias: str) -> None:
-        if host:
+        if host and host not in ("local", "localhost"):  # these tell nothing, and are in many a path
             secrets.setdefault(host.lower(), alias)
             if not (short := host.lower().partition(".")[0]).isdigit():
                 secrets.setdefault(short, alias)
@@ -95,6 +95,7 @@ def _secrets(report: Report, nodes: list[dict[str, Any]], names: dict[str, str])
         alias = names[node["name"]]
         if alias != node["name"]:
             add_host(node["name"], alias)
+            add_host(node["name"].partition("/")[0], alias)  # HOST/sim-FLAVOR
         add_host(node["hostname"], alias)
     for node in nodes:
         for address in (node["imex"] and node["imex"]["node_list"]) or []:

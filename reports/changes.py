@@ -33,7 +33,7 @@ def outcome_changes(old: Report, new: Report) -> Iterator[str]:
     alone = all(len(part["node"]["flavors"]) == 1 for part in (old, new))
     before, after = (
         # Where each run has one flavor, its name is no part of what is compared.
-        {_without_flavor(case["id"], case["flavor"]) if alone else case["id"]: case for case in part["cases"]}
+        {_without_flavor(case["id"], part) if alone else case["id"]: case for case in part["cases"]}
         for part in (old, new)
     )
     groups = defaultdict(list)
@@ -63,9 +63,9 @@ def _judgements(part: Report) -> dict[str, str]:
     return states
 
 
-def _without_flavor(case_id: str, flavor: str | None) -> str:
+def _without_flavor(case_id: str, part: Report) -> str:
     claim, bracket, parameters = case_id.partition("[")
-    return claim + bracket + (parameters.replace(flavor, "*", 1) if flavor else parameters)
+    return claim + bracket + parameters.replace(part["node"]["flavors"][0]["name"], "*", 1)
 
 
 def _comparable(part: Report) -> dict[str, Any]:

@@ -51,7 +51,7 @@ def claim_tables(report: Report) -> list[Table]:
             for column in narrow:
                 by_column[column] += cases
     columns = sorted(by_column, key=lambda column: (column[0], column[1] or "", column[2] or 0))
-    several = len({node for node, _, _ in columns}) > 1
+    several = bool(report["other_nodes"])
     return [
         _table({column: by_column[column] for column in columns[start : start + _COLUMNS_ON_A_PAGE]}, several)
         for start in range(0, len(columns), _COLUMNS_ON_A_PAGE)
