@@ -10,6 +10,7 @@ from .summary import split_by_node
 
 HIDDEN = "[hidden]"
 _DROPPED = {"serial", "uuid", "cluster_uuid"}
+_NOBODY = {"local", "localhost", "simulated"}  # names that tell nothing, and that other text needs
 _NODE_NAMES = {"node", "hostname"}
 _TEST_IDS = {"id", "case", "pattern", "matched"}
 # The format's own words, and versions. A host may be called "gdrdrv" or "pass", and a BIOS may be "1.2.3.4".
@@ -86,7 +87,7 @@ def _secrets(report: Report, nodes: list[dict[str, Any]], names: dict[str, str])
     secrets: dict[str, str] = {}
 
     def add_host(host: str | None, alias: str) -> None:
-        if host and host not in ("local", "localhost"):  # these tell nothing, and are in many a path
+        if host and host not in _NOBODY:
             secrets.setdefault(host.lower(), alias)
             if not (short := host.lower().partition(".")[0]).isdigit():
                 secrets.setdefault(short, alias)

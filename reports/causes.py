@@ -52,7 +52,7 @@ def causes_of(part: Report) -> list[Cause]:
         if rule["outcome"] == "failed":
             add(rule["id"], "fail", "A rule of the gate is not met", rule["message"])
     if not part["complete"]:
-        add("run::incomplete", "inconclusive", "The run was cut short", remedy="Run it again.")
+        add("run::incomplete", "inconclusive", "The run was cut short", evidence="Run it again.")
     for finding in counting(part["findings"], "inconclusive"):
         add_finding(finding, "inconclusive")
     for case in (case for case in part["cases"] if case["outcome"] == "blocked"):

@@ -116,7 +116,8 @@ def costs(part: Report) -> list[Cost]:
         before = baselines[flavor, name, setting].get(size)
         described = ", ".join(filter(None, [flavor, setting]))
         found.append(Cost(name, size, described, _medians(rows)[size], slowest, before))
-    return found
+    names = list(dict.fromkeys(cost.name for cost in found))
+    return sorted(found, key=lambda cost: (names.index(cost.name), cost.setting, cost.size))
 
 
 def _baseline(part: Report, like: Measurement) -> list[Measurement]:

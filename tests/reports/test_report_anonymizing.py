@@ -49,6 +49,12 @@ def test_no_file_names_the_machine(tmp_path, write):
     assert {case["node"] for case in load_report(tmp_path / "hidden")["cases"]} == {"node-1"}
 
 
+def test_the_simulated_label_survives():
+    rules = [b.rule(message="SIMULATED: 8 compared")]
+    report = b.report(b.node("sim-persistent", simulated=True, hostname="simulated"), rules=rules)
+    assert anonymized(report)["rules"] == report["rules"]
+
+
 def test_the_original_is_untouched():
     report = secret_report()
     anonymized(report)
