@@ -32,7 +32,7 @@ class Case(TypedDict):
     gpu: int | None
     flavor: str | None  # a `name` in the node's `flavors`; None for a case that needs CUDA alone
     duration_s: float
-    message: str  # one line: why it did not pass
+    message: str  # one line: why it did not pass, or what it recorded
     details: str  # the traceback or stack, and the output
     blocked_by: str | None  # a finding's code
 

@@ -5,6 +5,8 @@ import re
 KIB = 1 << 10
 MIB = 1 << 20
 GIB = 1 << 30
+GPU_PAGE = 64 * KIB  # what gdrdrv pins and maps
+GPU_BLOCK = 2 * MIB  # what CUDA allocates and frees
 
 _SIZE = re.compile(r"(0x[0-9a-f]+)|([0-9]+)\s*(?:([kmgt])(?:ib?)?|b)?", re.IGNORECASE)
 

@@ -1,0 +1,27 @@
+"""Typed access to libgdrapi 2.0 to 2.6 through ctypes. It knows nothing of pytest."""
+
+from ..errors import ClosedError
+from .abi import Attribute, Info, MappingType, PinFlags
+from .access import Probe
+from .connection import Connection
+from .errors import GdrError, LibraryError, MappingFault, UnsafeError
+from .library import Library
+from .mapping import Mapping
+from .pin import Pin
+
+__all__ = [
+    "Attribute",
+    "ClosedError",
+    "Connection",
+    "GdrError",
+    "Info",
+    "Library",
+    "LibraryError",
+    "Mapping",
+    "MappingFault",
+    "MappingType",
+    "Pin",
+    "PinFlags",
+    "Probe",
+    "UnsafeError",
+]

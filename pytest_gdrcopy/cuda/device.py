@@ -1,0 +1,97 @@
+"""One GPU and its primary context."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from ..errors import check_unsigned
+from .allocators import allocate
+from .buffer import Allocator, Buffer, MemoryKind
+from .driver import INVALID_VALUE, CudaError, Driver
+
+
+class Device:
+    """A GPU by CUDA's ordinal. Its context is created on first use, and works from any thread."""
+
+    def __init__(self, ordinal: int = 0, driver: Driver | None = None) -> None:
+        self.ordinal = ordinal
+        self.driver = driver or Driver()
+        self.driver.call("cuInit", 0)
+        self._handle = self.driver.call("cuDeviceGet", ordinal)
+        self._context: Any = None
+        self._context_lock = threading.Lock()
+        self._buffers: dict[Buffer, None] = {}
+
+    def call(self, name: str, *arguments: Any) -> Any:
+        """`Driver.call`, in this device's context."""
+        self._enter()
+        return self.driver.call(name, *arguments)
+
+    def attribute(self, name: str) -> int:
+        """`CU_DEVICE_ATTRIBUTE_<name>`, or 0 for one that is newer than the driver. It needs no context."""
+        attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        try:
+            return int(self.driver.call("cuDeviceGetAttribute", attribute, self._handle))
+        except CudaError as error:
+            if error.result != INVALID_VALUE:
+                raise
+            return 0
+
+    def pointer_attribute(self, address: int, name: str) -> Any:
+        """`CU_POINTER_ATTRIBUTE_<name>` of the allocation that holds `address`."""
+        return self.call("cuPointerGetAttribute", _pointer_attribute(name), address)
+
+    def classify(self, address: int) -> MemoryKind:
+        """Sort a pointer as UCX does: whatever CUDA does not know, NULL too, is host memory."""
+        check_unsigned(64, address=address)
+        if not address:
+            return MemoryKind.HOST
+        asked = [_pointer_attribute("MEMORY_TYPE"), _pointer_attribute("IS_MANAGED")]
+        memory_type, managed = self.call("cuPointerGetAttributes", len(asked), asked, address)
+        if int(memory_type) != int(cu.CUmemorytype.CU_MEMORYTYPE_DEVICE):
+            return MemoryKind.HOST
+        return MemoryKind.MANAGED if managed else MemoryKind.DEVICE
+
+    def free_memory(self) -> int:
+        """Free bytes on the whole device, which other processes change too."""
+        return int(self.call("cuMemGetInfo")[0])
+
+    def allocate(self, size: int, allocator: Allocator | str = Allocator.CUMEMALLOC) -> Buffer:
+        check_unsigned(63, size=size)
+        return self._adopt(allocate(self, size, Allocator(allocator)))
+
+    def close(self) -> None:
+        """Free every buffer and release the context."""
+        for buffer in list(self._buffers):
+            buffer.free()
+        with self._context_lock:
+            if self._context is not None:
+                self._context = None
+                self.driver.call("cuDevicePrimaryCtxRelease", self._handle)
+
+    def _adopt(self, buffer: Buffer) -> Buffer:
+        self._buffers[buffer] = None
+        return buffer
+
+    def _enter(self) -> Any:
+        with self._context_lock:
+            if self._context is None:
+                self._context = self.driver.call("cuDevicePrimaryCtxRetain", self._handle)
+            self.driver.call("cuCtxSetCurrent", self._context)
+            return self._context
+
+    def __enter__(self) -> Device:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Device {self.ordinal}>"
+
+
+def _pointer_attribute(name: str) -> Any:
+    return getattr(cu.CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{name}")

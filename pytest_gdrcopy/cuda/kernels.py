@@ -1,0 +1,85 @@
+"""Our own PTX, loaded through the driver, and the stream and events that run and time it."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.resources import files
+from typing import Any
+
+from cuda.bindings import driver as cu
+
+from .device import Device
+from .driver import CudaError
+
+# The PTX type and registers of one access, by its width in bits.
+_ACCESSES = {
+    32: ("u32", "%a{n}"),
+    64: ("v2.u32", "{{%a{n}, %b{n}}}"),
+    128: ("v4.u32", "{{%a{n}, %b{n}, %c{n}, %d{n}}}"),
+}
+
+
+class KernelUnavailable(Exception):
+    """The GPU or its driver cannot load our PTX, which says nothing about GDRCopy."""
+
+
+def ping_pong_ptx() -> str:
+    return files(__package__).joinpath("ping_pong.ptx").read_text()
+
+
+def copy_ptx(bits: int) -> str:
+    kind, registers = _ACCESSES[bits]
+    text = files(__package__).joinpath("copy.ptx").read_text()
+    for n in range(4):
+        text = text.replace(f"VALUE{n}", registers.format(n=n))
+    return text.replace("ACCESS_TYPE", kind).replace("ACCESS_BYTES", str(bits // 8))
+
+
+class Stream:
+    def __init__(self, device: Device, cleanup: ExitStack) -> None:
+        self._device, self._cleanup = device, cleanup
+        self._stream = device.call("cuStreamCreate", int(cu.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        cleanup.callback(device.call, "cuStreamDestroy", self._stream)
+
+    def load(self, ptx: str, entry: str) -> Any:
+        try:
+            module = self._device.call("cuModuleLoadData", ptx.encode() + b"\0")
+            self._cleanup.callback(self._device.call, "cuModuleUnload", module)
+            return self._device.call("cuModuleGetFunction", module, entry.encode())
+        except CudaError as error:
+            raise KernelUnavailable(f"this GPU cannot load the {entry} kernel: {error}") from None
+
+    def launch(self, function: Any, blocks: int, threads: int, *arguments: int) -> None:
+        """Every parameter of our kernels is 64 bits wide."""
+        typed = (arguments, (ctypes.c_ulonglong,) * len(arguments))
+        self._device.call("cuLaunchKernel", function, blocks, 1, 1, threads, 1, 1, 0, self._stream, typed, 0)
+
+    def copy(self, to: int, source: int, size: int) -> None:
+        self._device.call("cuMemcpyAsync", to, source, size, self._stream)
+
+    def wait(self) -> None:
+        self._device.call("cuStreamSynchronize", self._stream)
+
+    def time(self, enqueue: Callable[[], None], count: int) -> list[float]:
+        """The GPU's own time for each of `count` runs of `enqueue`, in nanoseconds."""
+        call = self._device.call
+        with ExitStack() as cleanup:
+            events = [call("cuEventCreate", 0) for _ in range(count + 1)]
+            for event in events:
+                cleanup.callback(call, "cuEventDestroy", event)
+            for event in events:
+                enqueue()  # the first run is untimed: it keeps the GPU busy while we queue the rest
+                call("cuEventRecord", event, self._stream)
+            self.wait()
+            return [1e6 * call("cuEventElapsedTime", *events[i : i + 2]) for i in range(count)]
+
+
+@contextmanager
+def open_stream(device: Device) -> Iterator[Stream]:
+    """A stream that has drained, and whose modules are unloaded, when the block ends."""
+    with ExitStack() as cleanup:
+        stream = Stream(device, cleanup)
+        try:
+            yield stream
+        finally:
+            stream.wait()

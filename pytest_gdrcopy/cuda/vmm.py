@@ -1,0 +1,47 @@
+"""CUDA's virtual memory management: physical memory, and a range of addresses that shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+from cuda.bindings import driver as cu
+
+from ..units import round_up
+
+if TYPE_CHECKING:
+    from .device import Device
+
+
+def create(device: Device, size: int, *, rdma: bool, handle_type: Any = None) -> tuple[Any, int]:
+    """A handle to new memory, and its length, which is `size` rounded up to the granularity."""
+    properties = cu.CUmemAllocationProp()
+    properties.type = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    _place(properties.location, device)
+    properties.allocFlags.gpuDirectRDMACapable = int(rdma)
+    if handle_type is not None:
+        properties.requestedHandleTypes = handle_type
+    recommended = cu.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_RECOMMENDED
+    length = round_up(size, device.call("cuMemGetAllocationGranularity", properties, recommended))
+    return device.call("cuMemCreate", length, properties, 0), length
+
+
+def attach(device: Device, handle: Any, length: int) -> tuple[int, Callable[[], None]]:
+    """Take over `handle` and map it. Returns the address, and the function that undoes it all."""
+    with ExitStack() as undo:
+        undo.callback(device.call, "cuMemRelease", handle)
+        address = int(device.call("cuMemAddressReserve", length, 0, 0, 0))
+        undo.callback(device.call, "cuMemAddressFree", address, length)
+        device.call("cuMemMap", address, length, 0, handle, 0)
+        undo.callback(device.call, "cuMemUnmap", address, length)
+        access = cu.CUmemAccessDesc()
+        _place(access.location, device)
+        access.flags = cu.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
+        device.call("cuMemSetAccess", address, length, [access], 1)
+        return address, undo.pop_all().close
+
+
+def _place(location: Any, device: Device) -> None:
+    location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    location.id = device.ordinal

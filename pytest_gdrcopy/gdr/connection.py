@@ -1,0 +1,166 @@
+"""A `gdr_t`."""
+
+from __future__ import annotations
+
+import errno
+import threading
+from ctypes import byref, c_int, c_ulong
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..errors import ClosedError, check_unsigned
+from ..hostmem import unmap_memory
+from ..units import version_key
+from .abi import Attribute
+from .errors import ExportError, GdrError, UnsafeError
+from .pin import Pin
+
+if TYPE_CHECKING:
+    from .library import Library
+    from .mapping import Mapping
+
+_CANNOT_PIN = {
+    "managed": "GDRCopy cannot pin managed memory",
+    "pinned-host": "GDRCopy cannot pin host memory",
+    "vmm-without-rdma": "VMM memory can be pinned only if it was created with gpuDirectRDMACapable",
+    "pool": "Memory from a stream-ordered pool is not marked as capable of RDMA",
+}
+
+
+class Region(Protocol):
+    address: int
+    size: int
+
+
+class Connection:
+    """From `Library.open`. libgdrapi is not thread-safe, so every call but the copies takes one lock."""
+
+    def __init__(self, library: Library, handle: int) -> None:
+        self.library, self.handle = library, handle
+        self.closed = False
+        self._lock = threading.RLock()
+        self._quiet = threading.Condition(self._lock)  # notified when a mapping's last copy ends
+        self._pins: dict[Pin, None] = {}
+        self._abandoned: list[Mapping] = []
+        using = c_int()
+        if library.has("gdr_get_attribute"):  # before 2.6 it refuses the question, and leaves the 0
+            library.unchecked("gdr_get_attribute", handle, Attribute.USING_DMABUF, byref(using))
+        self.backend = "dmabuf" if using.value else "gdrdrv"
+
+    def pin(
+        self,
+        memory: Region | int,
+        size: int | None = None,
+        *,
+        offset: int = 0,
+        flags: int | None = None,
+        tokens: tuple[int, int] | None = None,
+    ) -> Pin:
+        """Pin a buffer, or `size` bytes at an address. `flags` selects `gdr_pin_buffer_v2`."""
+        if getattr(memory, "freed", False):
+            raise ClosedError(f"{memory} has been freed")
+        if size is None:
+            if isinstance(memory, int):
+                raise TypeError("pinning an address takes a size")
+            size = memory.size - offset
+        if flags is not None and tokens is not None:
+            raise TypeError(
+                "gdr_pin_buffer takes tokens and gdr_pin_buffer_v2 takes flags; neither takes both"
+            )
+        address = (memory if isinstance(memory, int) else memory.address) + offset
+        token, va_space = tokens or (0, 0)
+        check_unsigned(64, address=address, size=size, token=token)
+        check_unsigned(32, flags=flags or 0, va_space=va_space)
+        call, extra = (
+            ("gdr_pin_buffer", (token, va_space)) if flags is None else ("gdr_pin_buffer_v2", (flags,))
+        )
+        handle = c_ulong()
+        with self._lock:
+            try:
+                self._call(call, address, size, *extra, out=(handle,))
+            except GdrError as error:
+                from_cuda = self.backend == "dmabuf" and error.errno not in (errno.ENOTSUP, errno.ENOMEM)
+                hint = _CANNOT_PIN.get(getattr(memory, "allocator", ""), "")
+                raise (ExportError if from_cuda else GdrError)(
+                    call, error.arguments, error.errno, hint
+                ) from None
+            if not handle.value:
+                raise GdrError(call, (address, size, *extra), 0, "It gave a null handle")
+            pin = Pin(self, handle.value, address, size)
+            self._pins[pin] = None
+        return pin
+
+    def attribute(self, attribute: int) -> int:
+        check_unsigned(31, attribute=attribute)
+        value = c_int(-1)
+        self._call("gdr_get_attribute", attribute, out=(value,))
+        return value.value
+
+    def driver_version(self) -> str | None:
+        """None on the dma-buf backend, which has no driver, and where library 2.6 aborts if asked."""
+        if self.backend == "dmabuf":
+            return None
+        major, minor = c_int(), c_int()
+        self._call("gdr_driver_get_version", out=(major, minor))
+        return f"{major.value}.{minor.value}"
+
+    def close(self, *, release: bool = True) -> None:
+        """Unmap, unpin and close. With `release=False`, `gdr_close` has to clean up by itself."""
+        with self._lock:
+            self._check_open()
+            if not release and any(pin._mappings for pin in self._pins):
+                self._check_may_abandon()
+            while self._pins:
+                pin = next(reversed(self._pins))
+                if release:
+                    pin.unpin()
+                else:
+                    pin._retire(unmap=False)
+            self._check_open()
+            with self.library._global_lock:
+                self.closed = True
+                self.library._connections.pop(self, None)
+                status = self.library.unchecked("gdr_close", self.handle)
+            if not self._abandoned or release:
+                self._sweep()
+            else:
+                self.library._connections[self] = None  # it still has addresses to give back
+        if status:
+            raise GdrError("gdr_close", (), status)
+
+    def _sweep(self) -> None:
+        """Give back the addresses of abandoned mappings. Before the close, that could hit a live pin."""
+        with self._lock:
+            self.library._connections.pop(self, None)
+            while self._abandoned:
+                mapping = self._abandoned.pop()
+                unmap_memory(mapping.address, mapping.size)
+
+    def _check_may_abandon(self) -> None:
+        """The driver reports no patch level, so 2.4 is trusted only once someone has vouched for it."""
+        version = self.driver_version()
+        if version and version_key(version) < (2, 5) and not self.library._may_abandon_mappings:
+            raise UnsafeError(
+                "releasing a pin that is still mapped can panic the host with gdrdrv before 2.4.4"
+            )
+
+    def _call(self, function: str, *arguments: int, out: tuple[Any, ...] = ()) -> None:
+        with self._lock:
+            self._check_open()
+            status = self.library.unchecked(function, self.handle, *arguments, *map(byref, out))
+        if status:
+            raise GdrError(function, arguments, status)
+
+    def _check_open(self) -> None:
+        if self.closed:
+            raise ClosedError("the connection is closed")
+
+    def __enter__(self) -> Connection:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.closed:
+            self.close()
+        self._sweep()
+
+    def __repr__(self) -> str:
+        return f"<Connection {self.backend}{' closed' if self.closed else ''}>"

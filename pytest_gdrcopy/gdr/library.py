@@ -1,0 +1,98 @@
+"""A loaded libgdrapi."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from ctypes import byref, c_char_p, c_int
+from typing import Any
+
+from ..errors import check_unsigned
+from .abi import FORCE_DMABUF, FUNCTIONS
+from .connection import Connection
+from .errors import GdrError, LibraryError
+from .symbols import Symbols, load_symbols
+
+BACKENDS = ("gdrdrv", "dmabuf")
+
+
+class Library:
+    """libgdrapi from `path` (a file or its folder), or else wherever the dynamic loader finds it."""
+
+    # Opening and closing touch state that the whole process shares: the library's, and the environment.
+    _global_lock = threading.RLock()
+
+    def __init__(
+        self, path: str | os.PathLike[str] | None = None, *, _symbols: Symbols | None = None
+    ) -> None:
+        symbols = _symbols or load_symbols(None if path is None else os.fspath(path))
+        self.path = symbols.path
+        self._addresses = symbols.addresses
+        self._functions = {name: FUNCTIONS[name][1](address) for name, address in symbols.addresses.items()}
+        self._connections: dict[Connection, None] = {}
+        self._may_abandon_mappings = False
+        missing = [name for name, (since, _) in FUNCTIONS.items() if since == "2.0" and not self.has(name)]
+        if missing:
+            raise LibraryError(f"{self.path} is not libgdrapi 2.x: it has no {missing[0]}")
+
+    @property
+    def version(self) -> str:
+        major, minor = c_int(), c_int()
+        self.unchecked("gdr_runtime_get_version", byref(major), byref(minor))
+        return f"{major.value}.{minor.value}"
+
+    def has(self, function: str) -> bool:
+        return function in self._functions
+
+    def open(self, backend: str | None = None) -> Connection:
+        """Connect through `backend` ("gdrdrv" or "dmabuf"), or else the one that the library picks.
+
+        The dma-buf backend initializes CUDA, after which a fork of this process cannot use it.
+        """
+        if backend not in (None, *BACKENDS):
+            raise ValueError(f"backend must be one of {', '.join(BACKENDS)}, not {backend!r}")
+        with self._global_lock, _preferring(backend):
+            handle = self.unchecked("gdr_open")
+            if not handle:
+                raise GdrError("gdr_open", (), None, "`pytest-gdrcopy doctor` can tell why")
+            connection = Connection(self, handle)
+            self._connections[connection] = None
+            if backend not in (None, connection.backend):
+                connection.close()
+                raise GdrError("gdr_open", (), None, f"Only the {connection.backend} backend is available")
+        return connection
+
+    def mapping_type_name(self, mapping_type: int) -> str:
+        check_unsigned(31, mapping_type=mapping_type)
+        name = c_char_p()
+        if status := self.unchecked("gdr_get_mapping_type_string", mapping_type, byref(name)):
+            raise GdrError("gdr_get_mapping_type_string", (mapping_type,), status)
+        return (name.value or b"").decode(errors="replace")
+
+    def unchecked(self, function: str, *arguments: Any) -> Any:
+        """Call the C function as it is, with no lock and no check. A wrong argument crashes, as in C."""
+        self._address_of(function)
+        return self._functions[function](*arguments)
+
+    def _address_of(self, function: str) -> int:
+        if function not in self._addresses:
+            since = FUNCTIONS[function][0]
+            raise LibraryError(f"{function} needs libgdrapi {since}, and {self.path} is {self.version}")
+        return self._addresses[function]
+
+    def __repr__(self) -> str:
+        return f"<Library {self.version}>"
+
+
+@contextmanager
+def _preferring(backend: str | None) -> Iterator[None]:
+    before = os.environ.get(FORCE_DMABUF)
+    if backend:
+        os.environ[FORCE_DMABUF] = str(int(backend == "dmabuf"))
+    try:
+        yield
+    finally:
+        if before is None:
+            os.environ.pop(FORCE_DMABUF, None)
+        else:
+            os.environ[FORCE_DMABUF] = before

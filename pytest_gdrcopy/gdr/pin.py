@@ -1,0 +1,97 @@
+"""A `gdr_mh_t`."""
+
+from __future__ import annotations
+
+from ctypes import byref, c_int, c_void_p
+from typing import TYPE_CHECKING
+
+from ..errors import ClosedError, check_unsigned
+from ..units import GPU_PAGE
+from .abi import Info, InfoStruct
+from .errors import GdrError
+from .mapping import Mapping
+
+if TYPE_CHECKING:
+    from .connection import Connection
+
+
+class Pin:
+    """From `Connection.pin`."""
+
+    def __init__(self, connection: Connection, handle: int, address: int, size: int) -> None:
+        self.connection, self.handle, self.address, self.size = connection, handle, address, size
+        self.unpinned = False
+        self._mappings: list[Mapping] = []  # at most one, unless the library is broken
+
+    def map(self, size: int | None = None, *, mapping_type: int | None = None) -> Mapping:
+        """Map the first `size` bytes, by default all. `mapping_type` selects `gdr_map_v2`."""
+        size = self.size if size is None else size
+        check_unsigned(63, size=size)
+        check_unsigned(31, mapping_type=mapping_type or 0)
+        call, extra = ("gdr_map", ()) if mapping_type is None else ("gdr_map_v2", (mapping_type,))
+        connection, address = self.connection, c_void_p()
+        with connection._lock:
+            self._check_pinned()
+            status = connection.library.unchecked(
+                call, connection.handle, self.handle, byref(address), size, *extra
+            )
+            if status:
+                hint = (
+                    "Only a pin that starts on a 64 KiB boundary can be mapped"
+                    if self.address % GPU_PAGE
+                    else ""
+                )
+                raise GdrError(call, (self.handle, size, *extra), status, hint)
+            mapping = Mapping(self, address.value or 0, size)
+            self._mappings.append(mapping)
+        return mapping
+
+    def info(self, *, legacy: bool = False) -> Info:
+        """From `gdr_get_info_v2`; from the old `gdr_get_info` on request, or where there is no other."""
+        legacy = legacy or not self.connection.library.has("gdr_get_info_v2")
+        raw = InfoStruct()
+        self._call("gdr_get_info" if legacy else "gdr_get_info_v2", raw)
+        numbers = raw.va, raw.mapped_size, raw.page_size, raw.tm_cycles, raw.cycles_per_ms
+        return Info(*numbers, bool(raw.mapped), bool(raw.wc_mapping), None if legacy else raw.mapping_type)
+
+    def callback_flag(self) -> bool:
+        """Whether the GPU driver has taken the memory back."""
+        flag = c_int(-1)
+        self._call("gdr_get_callback_flag", flag)
+        return bool(flag.value)
+
+    def unpin(self, *, unmap: bool = True) -> None:
+        """Unmap and unpin. With `unmap=False`, `gdr_unpin_buffer` has to deal with a live mapping."""
+        with self.connection._lock:
+            self._check_pinned()
+            if self._mappings and not unmap:
+                self.connection._check_may_abandon()
+            if self._retire(unmap=unmap):
+                self.connection._call("gdr_unpin_buffer", self.handle)
+
+    def _retire(self, *, unmap: bool) -> bool:
+        """Stop all use of the handle. False if another thread got there while we waited for a copy."""
+        while self._mappings:
+            self._mappings[-1]._release(unmap=unmap)
+        first, self.unpinned = not self.unpinned, True
+        self.connection._pins.pop(self, None)
+        return first
+
+    def _call(self, function: str, out: object) -> None:
+        with self.connection._lock:
+            self._check_pinned()
+            self.connection._call(function, self.handle, out=(out,))
+
+    def _check_pinned(self) -> None:
+        if self.unpinned:
+            raise ClosedError(f"{self} has been unpinned")
+
+    def __enter__(self) -> Pin:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if not self.unpinned:
+            self.unpin()
+
+    def __repr__(self) -> str:
+        return f"<Pin {self.address:#x}+{self.size}>"

@@ -1,0 +1,118 @@
+"""The seam: everything that we ask of the machine. The simulator replaces this class and nothing else."""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import stat
+import subprocess
+from typing import Any
+
+import psutil
+
+from .cuda import Driver
+from .gdr import Library
+from .hostmem import map_memory, unmap_memory
+
+DEVICE_NODE = "/dev/gdrdrv"
+
+
+class Host:
+    simulated = False
+    page_size = mmap.PAGESIZE
+
+    def cuda(self) -> Driver:
+        return Driver()
+
+    def library(self, where: str | None) -> Library:
+        return Library(where)
+
+    def nvml(self) -> Any:
+        import pynvml
+
+        return pynvml
+
+    def uname(self) -> os.uname_result:
+        return os.uname()
+
+    def addresses(self) -> set[str]:
+        return {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
+
+    def read(self, path: str) -> str:
+        with open(path, errors="replace") as file:
+            return file.read()
+
+    def listdir(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+    def device_numbers(self, path: str) -> tuple[int, int] | None:
+        """The major and minor of a character device; None for any other kind of file."""
+        status = os.stat(path)
+        return (os.major(status.st_rdev), os.minor(status.st_rdev)) if stat.S_ISCHR(status.st_mode) else None
+
+    def kernel_log(self) -> str:
+        fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        records = []
+        try:
+            # A broken pipe means that a record was overwritten while we read; the next read goes on.
+            for _ in range(100_000):
+                with contextlib.suppress(BrokenPipeError):
+                    records.append(os.read(fd, 8192))
+                    if not records[-1]:
+                        break
+        except BlockingIOError:
+            pass
+        finally:
+            os.close(fd)
+        return b"".join(records).decode(errors="replace")
+
+    def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=timeout,
+        )
+
+    def open_driver(self) -> int:
+        return os.open(DEVICE_NODE, os.O_RDWR)
+
+    def close_driver(self, fd: int) -> None:
+        os.close(fd)
+
+    def ioctl(self, fd: int, code: int, fields: bytearray) -> None:
+        fcntl.ioctl(fd, code, fields)
+
+    def map_driver(self, fd: int, size: int, offset: int) -> int:
+        return map_memory(size, fd, offset)
+
+    def unmap_driver(self, address: int, size: int) -> None:
+        unmap_memory(address, size)
+
+    def driver_fds(self) -> set[int]:
+        """This process's open files of gdrdrv."""
+        return {fd for fd, target in open_files().items() if target == DEVICE_NODE}
+
+    def holdings(self) -> set[str]:
+        """This process's fds and mappings that belong to GDRCopy, in words."""
+        held = {f"fd {fd} ({target})" for fd, target in open_files().items() if _is_gdrcopy(target)}
+        for line in self.read("/proc/self/maps").splitlines():
+            if DEVICE_NODE in line or "dmabuf" in line:
+                addresses, *_, target = line.split(None, 5)
+                if _is_gdrcopy(target):
+                    held.add(f"mapping {addresses} ({target})")
+        return held
+
+
+def open_files() -> dict[int, str]:
+    found = {}
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):  # the listing's own fd
+            found[int(name)] = os.readlink(f"/proc/self/fd/{name}")
+    return found
+
+
+def _is_gdrcopy(target: str) -> bool:
+    return target == DEVICE_NODE or target.startswith(("/dmabuf:", "anon_inode:dmabuf"))

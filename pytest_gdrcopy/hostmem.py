@@ -1,0 +1,75 @@
+"""Host memory by address: Python's buffers, and the C library's `mmap`."""
+
+import ctypes
+import mmap
+import os
+from contextlib import ExitStack
+
+Bytes = bytes | bytearray | memoryview
+MAP_FIXED = 0x10
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.mmap.restype = ctypes.c_void_p
+_libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
+_libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+_libc.madvise.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
+
+
+def locate(data: Bytes, *, writable: bool = False) -> tuple[int, int, object]:
+    """The address and size of `data`, and an object that keeps them valid for as long as it lives."""
+    view = memoryview(data)
+    if view.nbytes and view.c_contiguous and not view.readonly:
+        first = ctypes.c_char.from_buffer(view)
+        return ctypes.addressof(first), view.nbytes, first
+    if writable and view.nbytes:
+        raise TypeError("the destination must be a writable, contiguous buffer")
+    frozen = data if type(data) is bytes else view.tobytes()
+    return ctypes.c_void_p.from_buffer(ctypes.c_char_p(frozen)).value or 0, len(frozen), frozen
+
+
+def page_aligned(content: Bytes) -> memoryview:
+    """A writable copy of `content` that starts on a page boundary."""
+    view = memoryview(mmap.mmap(-1, len(content), flags=mmap.MAP_PRIVATE))
+    view[:] = content
+    return view
+
+
+def fenced_pages(size: int, cleanup: ExitStack) -> memoryview:
+    """Whole pages with an inaccessible one on each side, which last until `cleanup` closes."""
+    start = map_memory(size + 2 * mmap.PAGESIZE, protection=0)
+    cleanup.callback(unmap_memory, start, size + 2 * mmap.PAGESIZE)
+    inside = map_memory(size, at=start + mmap.PAGESIZE)
+    return memoryview((ctypes.c_char * size).from_address(inside)).cast("B")
+
+
+def check_range(offset: int, size: int, limit: int, what: str) -> None:
+    if offset < 0 or size < 0 or offset + size > limit:
+        raise IndexError(f"{size} bytes at offset {offset} do not fit in {what} of {limit} bytes")
+
+
+def map_memory(
+    size: int,
+    fd: int = -1,
+    offset: int = 0,
+    *,
+    at: int = 0,
+    protection: int = mmap.PROT_READ | mmap.PROT_WRITE,
+) -> int:
+    """Map a file shared, or with no `fd` anonymous memory. `at` replaces whatever is there."""
+    flags = (mmap.MAP_SHARED if fd >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) | (MAP_FIXED if at else 0)
+    address: int = _libc.mmap(at, size, protection, flags, fd, offset)
+    _check(address != ctypes.c_void_p(-1).value)
+    return address
+
+
+def unmap_memory(address: int, size: int) -> None:
+    _check(_libc.munmap(address, size) == 0)
+
+
+def hide_from_forks(address: int, size: int) -> None:
+    _check(_libc.madvise(address, size, mmap.MADV_DONTFORK) == 0)
+
+
+def _check(succeeded: bool) -> None:
+    if not succeeded:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
