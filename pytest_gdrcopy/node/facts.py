@@ -4,6 +4,7 @@
 """
 
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass
@@ -34,12 +35,15 @@ class GpuFacts:
     free_memory: int | None = None
     bar1_total: int | None = None
     bar1_free: int | None = None
+    largest_pin: int | None = None  # of a few bounded tries, made only where BAR1's size is unknown
     numa_node: int | None = None
     pcie_link: str | None = None  # "32.0 GT/s x16"
     pcie_link_max: str | None = None
     iommu: str | None = None  # off, or the type of the GPU's group: identity, DMA, ...
     other_processes: int | None = None
-    error_counts: dict[str, int] = field(default_factory=dict)  # ecc-corrected, ecc-uncorrected, pcie-replay, xid
+    error_counts: dict[str, int] = field(
+        default_factory=dict
+    )  # ecc-corrected, ecc-uncorrected, pcie-replay, xid
     fabric: FabricFacts | None = None
     links: dict[str, str] = field(default_factory=dict)  # a peer's ordinal -> the class of the link to it
 
@@ -66,6 +70,7 @@ class DriverFacts:
     device: str | None = None  # ok, missing, stale, not-a-device, or the errno name of a real open
     device_major: int | None = None
     device_owner: str | None = None  # the driver that has the device node's major
+    shares_host_dev: bool | None = None  # /dev is the kernel's own, not one made for a container
     pin_counter: bool = False  # whether this user can read it
 
 
@@ -133,3 +138,23 @@ class NodeFacts:
     imex: ImexFacts | None = None  # None on a node with no fabric
     problems: list[Problem] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)  # what could not be read -> why
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "NodeFacts":
+        """The reverse of `dataclasses.asdict`."""
+
+        def optional(kind: type, value: dict[str, Any] | None) -> Any:
+            return value and kind(**value)
+
+        nested = {
+            "gpus": [
+                GpuFacts(**{**gpu, "fabric": optional(FabricFacts, gpu["fabric"])}) for gpu in data["gpus"]
+            ],
+            "library": optional(LibraryFacts, data["library"]),
+            "loader": {name: optional(LibraryFacts, found) for name, found in data["loader"].items()},
+            "driver": DriverFacts(**data["driver"]),
+            "flavors": [Flavor(**flavor) for flavor in data["flavors"]],
+            "imex": optional(ImexFacts, data["imex"]),
+            "problems": [Problem(**problem) for problem in data["problems"]],
+        }
+        return cls(**{**data, **nested})

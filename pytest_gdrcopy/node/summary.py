@@ -1,0 +1,79 @@
+"""A node and its findings as lines for a terminal: the run's header and the doctor's account."""
+
+import textwrap
+from collections.abc import Iterable, Iterator
+
+from ..document import Finding
+from ..text import printable
+from ..units import format_size
+from .facts import Flavor, GpuFacts, NodeFacts
+from .releases import release_name
+
+_RANK = "error", "inconclusive", "warning", "info"
+
+
+def describe_node(node: NodeFacts) -> Iterator[str]:
+    label = "SIMULATED node" if node.simulated else "node"
+    driver = f"NVIDIA driver {node.nvidia_driver or 'unknown'}, CUDA {node.cuda_version or 'unknown'}"
+    yield f"{label} {node.name}: {driver}"
+    for gpu in node.gpus:
+        yield f"  gpu{gpu.ordinal}: {gpu.name}, {gpu.pci_address}{', MIG' if gpu.mig else ''}"
+    for flavor in node.flavors:
+        yield f"  flavor {flavor.name}: {_describe_flavor(node, flavor)}"
+
+
+def describe_hardware(node: NodeFacts) -> Iterator[str]:
+    yield "  " + _listing(kernel=node.kernel, CPU=node.cpu, BIOS=node.bios, container=node.container)
+    if node.library:
+        yield f"  libgdrapi {node.library.version}: {node.library.path}"
+    if node.driver.loaded:
+        yield f"  gdrdrv {release_name(node.driver)}: device node {node.driver.device}"
+    yield from (f"  gpu{gpu.ordinal}: {_describe_gpu(gpu)}" for gpu in node.gpus)
+    if imex := node.imex:
+        nodes = imex.node_list and len(imex.node_list)
+        yield "  IMEX: " + _listing(
+            channels=imex.channels, daemon=imex.daemon, domain=imex.domain, nodes=nodes
+        )
+    for subject, reason in node.unread.items():
+        yield f"  not read: {subject}: {reason}"
+
+
+def by_severity(findings: Iterable[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: _RANK.index(finding["severity"]))
+
+
+def headline(finding: Finding) -> str:
+    where = "" if finding["gpu"] is None else f"gpu{finding['gpu']}: "
+    return f"[{finding['code']}] {where}{finding['title']}"
+
+
+def explain(finding: Finding) -> str:
+    remedy = textwrap.indent(finding["remedy"], "    ")
+    return printable(f"{headline(finding)}\n  evidence: {finding['evidence']}\n  remedy:\n{remedy}")
+
+
+def _describe_flavor(node: NodeFacts, flavor: Flavor) -> str:
+    backend = f"gdrdrv {release_name(node.driver)}" if flavor.backend == "gdrdrv" else "dma-buf"
+    return (
+        f"{backend}, libgdrapi {flavor.library_version}, {flavor.mapping_mode or 'untried'} mappings, "
+        f"{flavor.nvidia_module or 'unknown'} NVIDIA module, {flavor.platform or 'unknown'} platform"
+    )
+
+
+def _describe_gpu(gpu: GpuFacts) -> str:
+    fabric = gpu.fabric
+    return _listing(
+        memory=gpu.total_memory and format_size(gpu.total_memory),
+        BAR1=gpu.bar1_total and format_size(gpu.bar1_total),
+        PCIe=gpu.pcie_link,
+        IOMMU=gpu.iommu,
+        NUMA=gpu.numa_node,
+        VBIOS=gpu.vbios,
+        fabric=fabric and fabric.state,
+        clique=fabric.clique if fabric and fabric.cluster_uuid else None,
+        **gpu.error_counts,
+    )
+
+
+def _listing(**facts: object) -> str:
+    return ", ".join(f"{name} {value}" for name, value in facts.items() if value not in (None, ""))

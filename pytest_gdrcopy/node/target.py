@@ -1,0 +1,57 @@
+"""What a case runs on: one GPU of a node, through one flavor."""
+
+from dataclasses import dataclass
+
+from ..settings import Settings
+from ..units import GPU_BLOCK, GPU_PAGE, version_key
+from .experiments import SMALL_BAR1
+from .facts import Flavor, GpuFacts, NodeFacts
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Target:
+    node: NodeFacts
+    gpu: GpuFacts
+    flavor: Flavor
+    settings: Settings
+    needs_gdrcopy: bool = True
+
+    @property
+    def id(self) -> str:
+        """Its part of a test ID. A case that needs CUDA alone has no backend there."""
+        if self.needs_gdrcopy:
+            return f"gpu{self.gpu.ordinal}-{self.flavor.name}"
+        return f"gpu{self.gpu.ordinal}" + (self.node.name.removeprefix("sim") if self.node.simulated else "")
+
+    @property
+    def room(self) -> int:
+        """How many bytes a case may allocate and pin while leaving the most to other jobs."""
+        gpu = self.gpu
+        bar1 = gpu.bar1_free or gpu.bar1_total
+        pinnable = bar1 // 2 if bar1 else gpu.largest_pin or SMALL_BAR1 // 4
+        return min((gpu.free_memory or 0) // 4, pinnable) // GPU_BLOCK * GPU_BLOCK
+
+    @property
+    def pin_page(self) -> int:
+        """The page that a pin is rounded to."""
+        return GPU_PAGE if self.flavor.backend == "gdrdrv" else self.node.page_size or GPU_PAGE
+
+    def library_at_least(self, version: str) -> bool:
+        return version_key(self.flavor.library_version) >= version_key(version)
+
+    def driver_at_least(self, version: str) -> bool:
+        """False on the dma-buf backend, which has no driver."""
+        return version_key(self.flavor.driver_version) >= version_key(version)
+
+    def __repr__(self) -> str:
+        return f"<Target {self.id}>"
+
+
+def targets_of(node: NodeFacts, settings: Settings, needs_gdrcopy: bool) -> list[Target]:
+    """A broken node gets stand-ins, so that its cases keep their IDs and are reported as blocked."""
+    gpus = node.gpus or [GpuFacts(ordinal) for ordinal in settings.gpus or [0]]
+    backend = "dmabuf" if settings.backend == "dmabuf" else "gdrdrv"
+    flavors = node.flavors or [Flavor(node.name.removeprefix("sim-") if node.simulated else backend, backend)]
+    if not needs_gdrcopy:
+        flavors = flavors[:1]
+    return [Target(node, gpu, flavor, settings, needs_gdrcopy) for gpu in gpus for flavor in flavors]
