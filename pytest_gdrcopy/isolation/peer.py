@@ -1,0 +1,150 @@
+"""A second process with a CUDA context of its own, driven through proxies of its objects."""
+
+from __future__ import annotations
+
+import inspect
+import io
+import os
+import pickle
+from collections.abc import Callable
+from multiprocessing.reduction import recv_handle, send_handle
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from ..cuda import Buffer, Device
+from ..driverfile import DriverFile
+from ..gdr import Connection, Library, Mapping, Pin
+from ..host import Host
+from .process import Channel, ChildDied
+from .workbench import Workbench
+
+if TYPE_CHECKING:
+    from .nursery import Nursery
+
+T = TypeVar("T")
+_STAYS_IN_THE_PEER = Buffer, Connection, Device, DriverFile, Host, Library, Mapping, Pin, Workbench
+
+
+class Peer:
+    """Buffers, pins and mappings that the peer makes stay there, and are used here as if they were ours."""
+
+    def __init__(self, nursery: Nursery, pid: int, channel: Channel) -> None:
+        self.pid = pid
+        self.alive = True
+        self._nursery, self._channel = nursery, channel
+        self._workbench = cast(Workbench, _Proxy(self, 0))
+        self._fds: list[int] = []
+
+    @property
+    def gpu(self) -> Device:
+        return self._workbench.gpu
+
+    @property
+    def gdr(self) -> Connection:
+        return self._workbench.gdr
+
+    def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
+        """Run a module-level function in the peer. It gets the peer's own objects in place of proxies."""
+        return cast(T, self._ask((function, arguments, keywords)))
+
+    def send_fd(self, fd: int) -> int:
+        """Pass an fd over a socket, and return its number in the peer, which keeps it until the test ends."""
+        self._fds.append(self._ask(None, fd))
+        return self._fds[-1]
+
+    def take_fd(self, fd: int) -> int:
+        """A copy of one of the peer's fds, which the caller closes."""
+        self._channel.send_bytes(pickle.dumps(fd))
+        return recv_handle(self._channel)
+
+    def kill(self) -> None:
+        """SIGKILL it, and wait until the kernel has released all that it held."""
+        self._bury()
+
+    def _reset(self) -> None:
+        while self.alive and self._fds:
+            self.call(os.close, self._fds.pop())
+        if self.alive:
+            self._workbench.release()
+
+    def _bury(self) -> str:
+        if not self.alive:
+            return "is dead"
+        self.alive = False
+        death = self._nursery.bury(self.pid)
+        self._channel.close()
+        return death
+
+    def _ask(self, request: object, fd: int | None = None) -> Any:
+        message = _dump(request, lambda item: item._number if isinstance(item, _Proxy) else None)
+        try:
+            self._channel.send_bytes(message)
+            if fd is not None:
+                send_handle(self._channel, fd, self.pid)
+            answer = self._channel.recv_bytes()
+        except (EOFError, OSError):
+            raise ChildDied(f"the peer {self._bury()}") from None
+        result, error = _load(answer, lambda number: _Proxy(self, number))
+        if error:
+            raise error
+        return result
+
+
+class _Proxy:
+    def __init__(self, peer: Peer, number: int) -> None:
+        self._peer, self._number = peer, number
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__") or name == "_pytestfixturefunction":
+            raise AttributeError(name)
+        return self._peer.call(getattr, self, name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._peer.call(self, *arguments, **keywords)
+
+    def __repr__(self) -> str:
+        return f"<object {self._number} of peer {self._peer.pid}>"
+
+
+def serve(channel: Channel, workbench: Workbench) -> None:
+    """The peer's side. A request is a call, None before an fd comes, or the number of an fd to send."""
+    objects: list[object] = [workbench]
+
+    def keep(item: object) -> int | None:
+        if not (isinstance(item, _STAYS_IN_THE_PEER) or inspect.ismethod(item)):
+            return None
+        objects.append(item)
+        return len(objects) - 1
+
+    while True:
+        try:
+            message = channel.recv_bytes()
+        except EOFError:
+            return
+        try:
+            request = _load(message, objects.__getitem__)
+            if isinstance(request, int):
+                send_handle(channel, request, os.getppid())
+                continue
+            result = request[0](*request[1], **request[2]) if request else recv_handle(channel)
+            answer = _dump((result, None), keep)
+        except Exception as error:
+            answer = _dump((None, error), keep)
+        channel.send_bytes(answer)
+
+
+def _dump(value: object, refer: Callable[[Any], int | None]) -> bytes:
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, item: Any) -> int | None:
+            return refer(item)
+
+    stream = io.BytesIO()
+    Pickler(stream).dump(value)
+    return stream.getvalue()
+
+
+def _load(message: bytes, resolve: Callable[[int], object]) -> Any:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, number: Any) -> object:
+            return resolve(number)
+
+    return Unpickler(io.BytesIO(message)).load()

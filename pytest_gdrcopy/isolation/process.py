@@ -1,0 +1,160 @@
+"""A forked child that talks over a channel, cannot outlive us, and is never waited for without a limit."""
+
+import contextlib
+import ctypes
+import faulthandler
+import multiprocessing.connection
+import os
+import resource
+import signal
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    Channel = multiprocessing.connection.Connection[Any, Any]
+else:
+    Channel = multiprocessing.connection.Connection
+T = TypeVar("T")
+
+KILL_LIMIT = 15.0  # the GPU driver can take seconds to tear a context down
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_libc = ctypes.CDLL(None)
+
+
+class ChildDied(Exception):
+    """The child gave no answer. The text completes the sentence "the process ..."."""
+
+
+class ChildHung(ChildDied):
+    pass
+
+
+class Child:
+    """Runs `body` in a fork. With `own_group`, killing it also kills and reaps whatever it started."""
+
+    def __init__(self, body: Callable[[Channel], object], *, own_group: bool = False) -> None:
+        self.channel, theirs = multiprocessing.connection.Pipe()
+        self._own_group = own_group
+        self._gone: bool | None = None
+        if own_group:
+            _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+        parent = os.getpid()
+        flush_output()
+        with warnings.catch_warnings():
+            warnings.simplefilter(
+                "ignore", DeprecationWarning
+            )  # CUDA and xdist have threads; we use none of them
+            self.pid = os.fork()
+        if not self.pid:
+            self.channel.close()
+            _live(body, theirs, parent, own_group)
+        theirs.close()
+        if own_group:
+            with contextlib.suppress(OSError):  # whichever of the two gets there first
+                os.setpgid(self.pid, self.pid)
+
+    def receive(self, timeout: float | None = None) -> Any:
+        deadline = None if timeout is None else time.monotonic() + timeout
+        connected = True
+        while True:
+            # A grandchild can hold the channel open, so its end is no sure sign; look at the process too.
+            death = self._death()
+            try:
+                if connected and self.channel.poll(0 if death else 0.05):
+                    return self.channel.recv()
+            except (EOFError, OSError):
+                connected = False
+            if death:
+                raise ChildDied(death)
+            if deadline is not None and time.monotonic() > deadline:
+                raise ChildHung(f"gave no answer in {timeout:g} s")
+            if not connected:
+                time.sleep(0.001)
+
+    def kill(self) -> bool:
+        """Kill and reap it. False means that it is stuck in the kernel."""
+        if self._gone is None:
+            who = -self.pid if self._own_group else self.pid
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(who, signal.SIGKILL)
+            self.channel.close()
+            self._gone = _reap(who)
+        return self._gone
+
+    def _death(self) -> str | None:
+        # Leave it unreaped, so that its number cannot be someone else's by the time that we kill it.
+        status = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+        if status is None:
+            return None
+        if status.si_code == os.CLD_EXITED:
+            return f"exited with status {status.si_status}"
+        names = {int(number): number.name for number in signal.Signals}
+        return f"was killed by {names.get(status.si_status, f'signal {status.si_status}')}"
+
+    def __enter__(self) -> "Child":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.kill()
+
+
+def run_forked(function: Callable[[], T], *, timeout: float | None = None, quiet: bool = False) -> T:
+    """What `function` returns or raises in a fork. With `quiet`, it may crash without a word."""
+
+    def body(channel: Channel) -> None:
+        if quiet:
+            faulthandler.disable()
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+        try:
+            channel.send((function(), None))
+        except Exception as error:
+            channel.send((None, error))
+
+    with Child(body) as child:
+        result: T
+        result, error = child.receive(timeout)
+    if error:
+        raise error
+    return result
+
+
+def flush_output() -> None:
+    for stream in sys.stdout, sys.stderr:
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def _live(body: Callable[[Channel], object], channel: Channel, parent: int, own_group: bool) -> None:
+    status = 1
+    try:
+        if own_group:
+            os.setpgid(0, 0)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # a background group may still write to the terminal
+        _libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        # A limit of 1, unlike 0, also stops a core that would be piped to a handler.
+        hard = resource.getrlimit(resource.RLIMIT_CORE)[1]
+        resource.setrlimit(resource.RLIMIT_CORE, (1 if hard else 0, hard))
+        if os.getppid() == parent:
+            body(channel)
+            status = 0
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        flush_output()
+        os._exit(status)
+
+
+def _reap(who: int) -> bool:
+    deadline = time.monotonic() + KILL_LIMIT
+    while time.monotonic() < deadline:
+        try:
+            if not os.waitpid(who, os.WNOHANG)[0]:
+                time.sleep(0.001)
+        except ChildProcessError:
+            return True
+    return False

@@ -1,0 +1,43 @@
+"""How a case says what it needs, and what it stands for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pytest
+
+from .node.target import Target
+
+MARKERS = (
+    "gdr_requires(*requirements): not applicable unless all hold; written with pytest_gdrcopy.testing.requires",
+    "gdr_upstream(*names): the gdrcopy_sanity cases that this one stands for",
+    "gdr_quick: also runs at --gdr-level=quick",
+    "gdr_extended: runs only at --gdr-level=extended",
+    "gdr_capacity: runs only with --gdr-capacity",
+    "gdr_benchmark: runs only with --gdr-bench",
+    "gdr_cuda_only: needs no GDRCopy (set by the plugin, for use with -m)",
+    "gdr_consumer(name): replays a consumer; its failure counts only with --gdr-consumers",
+    "gdr_diagnoses(code, symptom): the finding that a failure of this case points to",
+)
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """`description` completes "needs ...". A finding in `blocked_by` means that it should hold, and does not."""
+
+    description: str
+    holds: Callable[[Target], bool]
+    blocked_by: tuple[str, ...] = ()
+
+
+def requires(*requirements: Requirement) -> pytest.MarkDecorator:
+    return pytest.mark.gdr_requires(*requirements)
+
+
+def upstream(*names: str) -> pytest.MarkDecorator:
+    """In a case that takes the allocator, each name gets upstream's suffix for it."""
+    return pytest.mark.gdr_upstream(*names)
+
+
+def diagnoses(code: str, symptom: str) -> pytest.MarkDecorator:
+    """A failure whose message matches the regular expression `symptom` points to that finding."""
+    return pytest.mark.gdr_diagnoses(code, symptom)

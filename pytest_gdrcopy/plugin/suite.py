@@ -1,0 +1,65 @@
+"""The installed suite as pytest nodes, with IDs that hold no path, whatever the project's own settings."""
+
+import importlib
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+NAME = "conformance"
+PACKAGE = f"pytest_gdrcopy.{NAME}"
+
+
+def suite_folder() -> Path:
+    return Path(next(iter(importlib.import_module(PACKAGE).__path__)))
+
+
+def point_at_suite(config: pytest.Config) -> None:
+    """With no paths, run the suite; and let an ID that starts with `conformance` mean the installed one."""
+    given = config.args if config.args_source == config.ArgsSource.ARGS else []
+    ours = [_within_suite(config, argument) for argument in given] or [("", "")]
+    if all(ours):
+        # As a package, so that pytest does not walk down to site-packages through folders that are not ours.
+        config.option.pyargs = True
+        config.args = [f"{PACKAGE}.{Path(file).stem}".rstrip(".") + rest for file, rest in filter(None, ours)]
+    else:
+        pairs = zip(given, ours, strict=True)
+        config.args = [f"{suite_folder() / found[0]}{found[1]}" if found else own for own, found in pairs]
+
+
+def _within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None:
+    """The file's name, if any, and the rest of the ID."""
+    path, colons, rest = argument.partition("::")
+    first, _, file = path.partition("/")
+    local = config.invocation_params.dir / path
+    if first != NAME or (local.exists() and not (suite_folder() / file).exists()):
+        return None
+    if local.is_dir() and not (local / "test_invalidation.py").exists():
+        return None  # the project has a `conformance` of its own
+    return file, colons + rest
+
+
+class SuiteFolder(pytest.Directory):
+    def collect(self) -> Iterator[pytest.Collector]:
+        paths = sorted(
+            self.path.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path)
+        )
+        for path in paths:
+            if not self.ihook.pytest_ignore_collect(collection_path=path, config=self.config):
+                yield SuiteModule.from_parent(self, path=path, nodeid=f"{NAME}/{path.name}")
+
+
+class SuiteModule(pytest.Module):
+    def _getobj(self) -> ModuleType:
+        return importlib.import_module(f"{PACKAGE}.{self.path.stem}")
+
+    def funcnamefilter(self, name: str) -> bool:
+        return name.startswith("test_")
+
+    def classnamefilter(self, name: str) -> bool:
+        return False
+
+
+def in_suite(item: pytest.Item) -> bool:
+    return isinstance(item.parent, SuiteModule)

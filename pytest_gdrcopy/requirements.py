@@ -1,0 +1,65 @@
+"""The needs that cases declare. Each is decided from the probe's facts, never from the call under test."""
+
+from .markers import Requirement
+from .node import releases
+from .units import format_size, version_key
+
+GDRDRV = Requirement("the gdrdrv backend", lambda t: t.flavor.backend == "gdrdrv")
+DMABUF = Requirement("the dma-buf backend", lambda t: t.flavor.backend == "dmabuf")
+PERSISTENT_MAPPINGS = Requirement("persistent mappings", lambda t: t.flavor.mapping_mode == "persistent")
+TRADITIONAL_MAPPINGS = Requirement("traditional mappings", lambda t: t.flavor.mapping_mode == "traditional")
+COHERENT = Requirement("a coherent platform", lambda t: "coherent" in t.gpu.features)
+NOT_COHERENT = Requirement("a PCIe platform", lambda t: "coherent" not in t.gpu.features)
+X86 = Requirement("an x86-64 host", lambda t: t.node.architecture == "x86_64")
+FORCE_PCIE = Requirement(
+    "force-PCIe: the attribute, a coherent platform and compute capability 10",
+    lambda t: (
+        bool(t.flavor.claims_force_pcie)
+        and COHERENT.holds(t)
+        and version_key(t.gpu.compute_capability) >= (10,)
+    ),
+)
+PEER = Requirement(
+    "a second context, which exclusive compute mode forbids", lambda t: t.gpu.compute_mode == "default"
+)
+IDLE_GPU = Requirement("a GPU that no other process is using", lambda t: not t.gpu.other_processes)
+PIN_COUNTER = Requirement(
+    "gdrdrv's pin counter (2.5, dbg_enabled=1 and root)",
+    lambda t: GDRDRV.holds(t) and t.node.driver.pin_counter,
+)
+FABRIC = Requirement(
+    "a multi-node NVLink fabric",
+    lambda t: t.node.imex is not None and "fabric-handles" in t.gpu.features,
+    blocked_by=("fabric-not-ready", "imex-no-channel", "imex-daemon-not-ready"),
+)
+UNSAFE_ALLOWED = Requirement("--gdr-allow-unsafe", lambda t: t.settings.allow_unsafe)
+
+
+def library(version: str) -> Requirement:
+    return Requirement(f"libgdrapi {version}", lambda t: t.library_at_least(version))
+
+
+def driver(version: str) -> Requirement:
+    return Requirement(f"gdrdrv {version}", lambda t: t.driver_at_least(version))
+
+
+def feature(name: str) -> Requirement:
+    return Requirement(f"a GPU with the feature '{name}'", lambda t: name in t.gpu.features)
+
+
+def room(size: int) -> Requirement:
+    return Requirement(f"{format_size(size)} to spare, of GPU memory and of BAR1", lambda t: t.room >= size)
+
+
+def _without(code: str, *, harmful: bool = False) -> Requirement:
+    return Requirement(
+        f"a release without the defect [{code}]" + (", or --gdr-allow-unsafe" if harmful else ""),
+        lambda t: code not in t.flavor.defects or (harmful and t.settings.allow_unsafe),
+    )
+
+
+RELEASE_WHILE_MAPPED = _without(releases.USE_AFTER_FREE, harmful=True)
+FOREIGN_CLOSE = _without(releases.PIN_LEAK, harmful=True)
+ANY_LENGTH = _without(releases.UNROUNDED_PIN)
+SMALL_PINS = _without(releases.SHARED_HANDLE)
+OLD_CALLS = _without(releases.DMABUF_CALLS)
