@@ -1,0 +1,58 @@
+"""The simulated library's copies, and the ways in which they can be broken."""
+
+import ctypes
+import itertools
+import os
+import signal
+import time
+
+from .. import _native
+from ..units import MIB
+from .world import World, take_until
+
+# Nanoseconds for a call, and for a byte, from upstream's figures for a V100.
+_PUBLISHED = {True: (89, 0.099), False: (900, 2.0)}
+_UNCACHED_NS_PER_BYTE = 7
+
+
+class Copier:
+    def __init__(self, world: World) -> None:
+        self._flavor, self._faults = world.flavor, world.faults
+        self._plain = not (world.faults or world.flavor.published_rates or world.flavor.worn)
+        self._calls = itertools.count()
+        self._last_read: dict[tuple[int, int], bytes] = {}
+
+    def copy(self, to: int, source: int, size: int, writing: bool) -> int:
+        """A fault comes back as a status, as it does from the guard: it cannot jump through Python."""
+        if self._plain:
+            return _native.move(to, source, size, 0)
+        started = time.perf_counter_ns()
+        status = self._faulty(to, source, size, writing)
+        if self._flavor.published_rates:
+            take_until(started, _PUBLISHED[writing][0] + size * _PUBLISHED[writing][1])
+        if writing and "write-combining-lost" in self._faults:
+            take_until(started, min(size, MIB) * _UNCACHED_NS_PER_BYTE if size <= MIB else size)
+        if self._flavor.worn and size == 8 and next(self._calls) % 20 == 0:
+            take_until(started, 500_000)
+        return status
+
+    def _faulty(self, to: int, source: int, size: int, writing: bool) -> int:
+        faults, on_device = self._faults, to if writing else source
+        if "copy-aborts" in faults and size == 13:
+            os.abort()
+        if size == 13 and faults & {"copy-hangs", "worker-stuck"}:
+            signal.pause()
+        if "copy-overruns" in faults:
+            size += 1
+        if ("write-loses-the-tail" if writing else "read-loses-the-tail") in faults and size:
+            size -= 1
+        if "one-shape-is-shifted" in faults and size == 77 and on_device % 64 == 41:
+            source += 1
+        if "huge-copies-are-cut" in faults:
+            size = min(size, 16 * MIB)
+        status = _native.move(to, source, size, 0)
+        if "reads-are-stale" in faults and not writing and not status:
+            ctypes.memmove(to, self._last_read.setdefault((source, size), ctypes.string_at(to, size)), size)
+        if "copy-clobbers-its-source" in faults and size == 100:
+            ctypes.memset(source, 0, 1)
+        return status

@@ -1,0 +1,127 @@
+"""/dev/gdrdrv: opening, closing and mapping it, and what the GPU driver's free does to it."""
+
+import ctypes
+import errno
+import os
+import threading
+from contextlib import suppress
+
+from ..hostmem import hide_from_forks, map_memory, unmap_memory
+from ..units import GPU_PAGE, MIB, round_up
+from .cuda_memory import Block, Memory
+from .driver import Ioctls, refusal
+from .driver_state import PinState
+from .vram import position
+from .world import World
+
+
+class SimDevice(Ioctls):
+    def __init__(self, world: World, memory: Memory) -> None:
+        super().__init__(world, memory)
+        memory.on_unmap = self._on_free
+        # By address: the size, and for a mapping of gdrdrv its file's slot, its handle and who has it.
+        self._vmas: dict[int, tuple[int, int | None, int, int]] = {}
+
+    def open(self) -> int:
+        with self.lock:
+            return self.store.create(threading.get_ident())
+
+    def close(self, fd: int) -> None:
+        with self.lock:
+            state = self.store.load(position(fd))
+            foreign = state.owner != os.getpid()
+            has_defect = self.flavor.persistent and not self.flavor.driver_has("2.4.4")
+            if foreign and (has_defect or "foreign-close-leaks" in self.faults):
+                self.leak(state.pins)
+            if foreign and "foreign-close-releases" in self.faults:
+                state.pins = []
+                self.store.save(state)
+            for other in self.store.open_files() if "close-revokes-others" in self.faults else []:
+                for pin in other.pins if other.owner == os.getpid() else []:
+                    self.revoke(pin)
+            os.close(fd)
+
+    def mmap(self, fd: int, size: int, offset: int) -> int:
+        if not size:
+            raise refusal(errno.EINVAL)
+        with self.file(fd, "mmap") as state:
+            handle = offset // self.world.page_size
+            pin = self.find(state, handle)
+            if pin.mapping_type or pin.revoked or pin.unaligned or size > pin.size:
+                pin.mapping_type, pin.vma = 0, None  # the real driver forgets a live mapping here
+                self.refuse(errno.EINVAL)
+            if "large-maps-fail" in self.faults and (size > 4 * MIB or len(state.pins) > 8):
+                raise refusal(errno.EAGAIN)
+            address = self.map_memory(fd, size, pin.offset)
+            if "mapping-is-inherited" not in self.faults:
+                hide_from_forks(address, size)
+            self._vmas[address] = size, state.slot, handle, os.getpid()
+            pin.vma, pin.mapping_type = (address, size), pin.wanted_type or self.default_type(pin)
+            if "kill-leaks" in self.faults and os.getpid() != os.getpgrp():
+                self.leak(state.pins)
+            return address
+
+    def map_memory(self, fd: int, size: int, offset: int) -> int:
+        """What both backends come down to."""
+        size = round_up(size, self.world.page_size)
+        address = map_memory(size, fd, offset)
+        if "pages-out-of-order" in self.faults and size > GPU_PAGE:
+            map_memory(size - GPU_PAGE, fd, offset, at=address + GPU_PAGE)
+        if "all-ones" in self.faults or ("odd-mappings-are-dead" in self.faults and size != 2 * MIB):
+            ctypes.memset(map_memory(size, at=address), 0xFF, size)
+        self._vmas[address] = size, None, 0, 0
+        return address
+
+    def munmap(self, address: int, size: int) -> None:
+        with self.lock:
+            unmap_memory(address, round_up(size, self.world.page_size))
+            _, slot, handle, _ = self._vmas.pop(address, (0, None, 0, 0))
+            if slot is None or "unmap-is-not-noticed" in self.faults:
+                return
+            state = self.store.load(slot)
+            with suppress(OSError):
+                pin = self.find(state, handle)
+                pin.mapping_type, pin.vma = 0, None
+            for other in state.pins if "unmap-revokes-others" in self.faults else []:
+                self.revoke(other)
+            self.store.save(state)
+
+    def mappings(self) -> list[int]:
+        inherited = "mapping-is-inherited" in self.faults
+        return [
+            at
+            for at, (_, slot, _, pid) in list(self._vmas.items())
+            if slot is None or inherited or pid == os.getpid()
+        ]
+
+    def pin_count(self) -> int:
+        with self.lock:
+            live = sum(not pin.revoked for state in self.store.open_files() for pin in state.pins)
+        return int(live + self.world.board.leaked_pins)
+
+    def _on_free(self, block: Block) -> None:
+        freed = block.physical.offset, block.physical.size
+        with self.lock:
+            for state in self.store.open_files():
+                if state.owner != os.getpid():
+                    self._disturb(state.pins)
+                    continue
+                for pin in state.pins:
+                    if pin.block == freed and not pin.revoked:
+                        self._call_back(pin)
+                    elif "free-revokes-others" in self.faults:
+                        self.revoke(pin)
+                self.store.save(state)
+
+    def _call_back(self, pin: PinState) -> None:
+        if not self.flavor.persistent:
+            pin.revoked = True
+            if "free-leaves-the-mapping" not in self.faults:
+                self.revoke(pin)
+        elif "persistent-mapping-revoked" in self.faults:
+            self.revoke(pin)
+
+    def _disturb(self, pins: list[PinState]) -> None:
+        """Another process's page tables are out of our reach, so this fault wipes what they show instead."""
+        for pin in pins if "free-hits-other-processes" in self.faults else []:
+            ctypes.memset(self.world.vram.view + pin.offset, 0, pin.size)

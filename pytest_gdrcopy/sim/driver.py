@@ -1,0 +1,190 @@
+"""gdrdrv: its ioctls, with the known defects of each release and the faults that can be planted."""
+
+import errno
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ..driverfile import REQUESTS
+from ..units import GPU_PAGE, round_up, version_key
+from .cuda_memory import Memory
+from .driver_state import FileState, PinState, StateStore
+from .vram import position
+from .world import World
+
+WC, CACHE, DEVICE = 1, 2, 3
+_ENOTSUPP = 524  # the kernel's own, which escapes from the GPU driver
+_NAMES = {request.code: name for name, request in REQUESTS.items()}
+
+
+def refusal(code: int) -> OSError:
+    return OSError(code, os.strerror(code))
+
+
+class Ioctls:
+    def __init__(self, world: World, memory: Memory) -> None:
+        self.world, self.flavor, self.faults, self.memory = world, world.flavor, world.faults, memory
+        self.store = StateStore(world.vram)
+        self.lock = threading.RLock()
+
+    def ioctl(self, fd: int, code: int, fields: bytearray) -> None:
+        name = _NAMES.get(code, "unknown")
+        with self.file(fd, "ioctl") as state:
+            if name == "unknown" or not self.flavor.driver_has(REQUESTS[name].since):
+                self.refuse(errno.ENOTTY)
+                return
+            layout = REQUESTS[name].layout
+            values = layout.unpack_from(fields)
+            outputs = getattr(self, f"_{name}")(fd, state, *values)
+            layout.pack_into(fields, 0, *values[: len(values) - len(outputs)], *outputs)
+
+    @contextmanager
+    def file(self, fd: int, operation: str) -> Iterator[FileState]:
+        with self.lock:
+            state = self.store.load(position(fd))
+            if state.owner != os.getpid() and f"foreign-{operation}-allowed" not in self.faults:
+                raise refusal(errno.EACCES)
+            if "thread-check" in self.faults and state.thread != threading.get_ident():
+                raise refusal(errno.EACCES)
+            try:
+                yield state
+            finally:
+                self.store.save(state)
+
+    def refuse(self, code: int) -> None:
+        if "driver-checks-nothing" not in self.faults:
+            raise refusal(code)
+
+    def find(self, state: FileState, handle: int) -> PinState:
+        if not state.pins:
+            self.refuse(errno.EINVAL)
+            return PinState(handle, 0, 1 << 30, False, (0, 0), 0, False)
+        # The real lookup falls off the end of its list with the oldest pin in hand.
+        return next((pin for pin in state.pins if pin.handle == handle), state.pins[-1])
+
+    def revoke(self, pin: PinState) -> None:
+        if pin.vma:
+            address, size = pin.vma
+            self.world.vram.revoke(
+                address, min(size, GPU_PAGE) if "only-first-page-revoked" in self.faults else size
+            )
+        pin.mapping_type, pin.vma = 0, None
+
+    def default_type(self, pin: PinState) -> int:
+        if self.flavor.coherent and (not pin.forced_pcie or "force-pcie-ignored" in self.faults):
+            return CACHE
+        return DEVICE if self.flavor.device_mappings else WC
+
+    def _pin(
+        self, fd: int, state: FileState, address: int, size: int, token: int, space: int, _: int
+    ) -> tuple[int]:
+        if self.flavor.persistent:
+            if (token or space) and self.flavor.driver_has("2.5"):
+                self.refuse(errno.EINVAL)
+            token = 0
+        return self._pin_pages(fd, state, address, size, token, forced=False)
+
+    def _pin_v2(self, fd: int, state: FileState, address: int, size: int, flags: int, *_: int) -> tuple[int]:
+        if flags > 1 or (flags and not self.flavor.persistent):
+            self.refuse(errno.EINVAL)
+        elif flags and not (self.flavor.coherent and self.flavor.capability >= 10):
+            raise refusal(_ENOTSUPP)
+        return self._pin_pages(fd, state, address, size, 0, forced=flags == 1)
+
+    def _pin_pages(
+        self, fd: int, state: FileState, address: int, size: int, token: int, forced: bool
+    ) -> tuple[int]:
+        start = address - address % GPU_PAGE
+        length = (
+            round_up(address + size, GPU_PAGE) - start
+            if self.flavor.driver_has("2.4.2")
+            else address + size - start
+        )
+        block = self.memory.block_with(start, length)
+        ours = self.memory.owner == os.getpid() or "foreign-memory-pinned" in self.faults
+        if (
+            not (ours and block and block.physical.pinnable and length and token in (0, self.memory.token))
+            or length % GPU_PAGE
+        ):
+            if "anything-is-pinned" not in self.faults:
+                raise refusal(errno.EINVAL)
+            block = None
+        if length + sum(pin.size for pin in state.pins) > self.flavor.bar1 or "bar1-full" in self.faults:
+            raise refusal(errno.ENOMEM)
+        held = (block.physical.offset, block.physical.size) if block else (0, GPU_PAGE)
+        offset = held[0] + start - block.address if block else 0
+        pin = PinState(state.next_handle, start, length, address != start, held, offset, forced)
+        state.next_handle += 1 if "handles-overlap" in self.faults else max(1, length // self.world.page_size)
+        state.pins.insert(0, pin)
+        if self.flavor.persistent and "pin-holds-nothing" not in self.faults:
+            self.world.vram.hold(fd, *held)
+        return (pin.handle,)
+
+    def _unpin(self, fd: int, state: FileState, handle: int) -> tuple[()]:
+        pin = self.find(state, handle)
+        if pin.revoked and "unpin-fails-after-free" in self.faults:
+            raise refusal(errno.EINVAL)
+        if pin.vma and not self.flavor.driver_has("2.4.4"):
+            os.write(2, b"simulated kernel panic: a pin was released while it was mapped\n")
+            os.abort()
+        if "unpin-leaves-the-mapping" not in self.faults:
+            self.revoke(pin)
+        state.pins = [other for other in state.pins if other is not pin]
+        for other in state.pins if "unpin-revokes-others" in self.faults else []:
+            self.revoke(other)
+        if "unpin-leaks" in self.faults:
+            self.leak([pin])
+        if pin.block[1] and all(other.block != pin.block for other in state.pins):
+            self.world.vram.drop(fd, *pin.block)
+        return ()
+
+    def leak(self, pins: list[PinState]) -> None:
+        self.world.board.leaked_pins += len(pins)
+
+    def _callback_flag(self, fd: int, state: FileState, handle: int, _: int) -> tuple[int]:
+        pin = self.find(state, handle)
+        flag = pin.revoked
+        if "callback-flag-clears" in self.faults:
+            pin.revoked = False
+        return (int(flag or ("callback-flag-while-mapped" in self.faults and bool(pin.vma))),)
+
+    def _info_v2(self, fd: int, state: FileState, handle: int, *_: int) -> tuple[int, ...]:
+        pin = self.find(state, handle)
+        wrong = "wrong-info" in self.faults
+        cycles = 0 if wrong or self.flavor.architecture != "x86_64" else 2_600_000
+        return (
+            pin.address + 4096 * wrong,
+            pin.size,
+            GPU_PAGE,
+            cycles,
+            cycles,
+            CACHE if wrong else pin.mapping_type,
+        )
+
+    def _info(self, fd: int, state: FileState, handle: int, *_: int) -> tuple[int, ...]:
+        *numbers, kind = self._info_v2(fd, state, handle)
+        return *numbers, int(kind != 0), int(kind == WC and "old-info-differs" not in self.faults)
+
+    def _attribute(self, fd: int, state: FileState, attribute: int, _: int) -> tuple[int]:
+        if attribute not in (1, 2):
+            self.refuse(errno.EINVAL)
+        return (int(self.flavor.persistent != ("wrong-mode-claimed" in self.faults)),)
+
+    def _mapping_type(self, fd: int, state: FileState, handle: int, kind: int) -> tuple[()]:
+        pin = self.find(state, handle)
+        uncached = DEVICE if self.flavor.device_mappings else WC
+        if kind > DEVICE:
+            self.refuse(errno.EINVAL)
+        elif pin.mapping_type:
+            self.refuse(errno.EBUSY)
+        elif kind not in (0, uncached, self.default_type(pin)):
+            self.refuse(errno.EOPNOTSUPP)
+        if kind or "requested-type-sticks" not in self.faults:
+            pin.wanted_type = kind
+        return ()
+
+    def _version(self, fd: int, state: FileState, *_: int) -> tuple[int, int]:
+        major, minor = version_key(self.flavor.driver)[:2]
+        minor += "wrong-versions" in self.faults
+        return major << 16 | minor, 3 << 16 if "version-mismatch" in self.faults else 2 << 16

@@ -1,0 +1,94 @@
+"""The simulated node's /proc, /sys, /etc and device nodes."""
+
+import os
+
+from ..host import DEVICE_NODE
+from ..node.imex import CHANNELS, NODE_LIST
+from ..node.releases import RELEASES
+from .world import World
+
+KERNEL = "6.8.0-simulated"
+HOSTNAME = "simulated"
+GDRDRV_MAJOR, IMEX_MAJOR, OTHER_MAJOR = 507, 234, 506
+
+
+def is_loaded(world: World) -> bool:
+    return not (world.flavor.dmabuf or world.faults & {"module-not-loaded", "module-not-installed"})
+
+
+def device_nodes(world: World) -> dict[str, tuple[int, int]]:
+    nodes = {}
+    if is_loaded(world) and not world.faults & {"device-node-missing", "device-not-passed"}:
+        nodes[DEVICE_NODE] = OTHER_MAJOR if "device-node-stale" in world.faults else GDRDRV_MAJOR, 0
+    if world.flavor.fabric and "imex-no-channel" not in world.faults:
+        nodes[f"{CHANNELS}/channel0"] = IMEX_MAJOR, 0
+    return nodes
+
+
+def text_files(world: World) -> dict[str, str]:
+    flavor, faults = world.flavor, world.faults
+    confined = flavor.container or bool(faults & {"device-not-passed", "device-denied"})
+    installed = not flavor.dmabuf and "module-not-installed" not in faults
+    majors = f"{IMEX_MAJOR} nvidia-caps-imex-channels\n{OTHER_MAJOR} nvidia-uvm\n"
+    majors += f"{GDRDRV_MAJOR} gdrdrv\n" * is_loaded(world)
+    module = "Open Kernel Module for" if flavor.module == "open" else "Kernel Module"
+    files = {
+        "/proc/cpuinfo": f"model name\t: Simulated CPU\nflags\t: fpu{' tdx_guest' * ('confidential-computing' in faults)}\n",
+        "/proc/devices": f"Character devices:\n195 nvidia\n{majors}\nBlock devices:\n{GDRDRV_MAJOR} blkext\n",
+        "/proc/modules": "nvidia 1 0 - Live 0x0\n" + "gdrdrv 1 0 - Live 0x0\n" * is_loaded(world),
+        "/proc/self/mounts": "tmpfs /dev tmpfs rw 0 0\n" if confined else "udev /dev devtmpfs rw 0 0\n",
+        "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module} {flavor.architecture}  580.0.0  Simulated\n",
+        "/.dockerenv" if confined else f"/lib/modules/{KERNEL}/modules.dep": "updates/dkms/gdrdrv.ko.zst:\n"
+        * installed,
+    }
+    if flavor.fabric:
+        files[NODE_LIST] = "192.0.2.1\n192.0.2.2\n"
+    if is_loaded(world):
+        files |= _driver_files(world)
+    files |= _hardware_files(world)
+    return {path: text for path, text in files.items() if not (flavor.container and path.startswith("/sys"))}
+
+
+def _driver_files(world: World) -> dict[str, str]:
+    flavor = world.flavor
+    version = (flavor.driver or "").rpartition(".")[0]
+    files = {
+        "/sys/module/gdrdrv/version": version,
+        "/sys/module/gdrdrv/srcversion": next(
+            key for key, release in RELEASES.items() if release == flavor.driver
+        ),
+    }
+    if flavor.driver_has("2.5"):
+        built_for = (
+            "proprietary" if "confidential-computing" in world.faults else flavor.built_for or flavor.module
+        )
+        persistent = flavor.persistent != ("wrong-mode-claimed" in world.faults)
+        files["/proc/driver/gdrdrv/params"] = (
+            f"Version: {version}\nBuilt for NVIDIA driver flavor: {built_for.replace('open', 'opensource')}\n"
+            f"Use persistent mapping: {'yes' if persistent else 'no'}\ndbg_enabled: 1\ninfo_enabled: 0\n"
+        )
+    return files
+
+
+def _hardware_files(world: World) -> dict[str, str]:
+    flavor, cpus = world.flavor, sorted(os.sched_getaffinity(0))
+    files = {"/sys/class/dmi/id/bios_version": "1.0", "/sys/class/dmi/id/bios_vendor": "Simulated"}
+    for socket in range(flavor.sockets):
+        files[f"/sys/devices/system/node/node{socket}/cpulist"] = ",".join(
+            map(str, cpus[socket :: flavor.sockets])
+        )
+    if flavor.coherent:
+        files["/sys/devices/system/node/node9/cpulist"] = ""  # the GPU's own memory
+    for gpu in range(flavor.gpus):
+        own = {
+            "vendor": "0x10de",
+            "numa_node": str(gpu % flavor.sockets),
+            "current_link_speed": "32.0 GT/s PCIe",
+            "max_link_speed": "32.0 GT/s PCIe",
+            "current_link_width": "8" if flavor.worn else "16",
+            "max_link_width": "16",
+            "iommu_group/type": "identity",
+            "resource": f"0xa0000000 0xa0ffffff 0x0\n{1 << 40:#x} {(1 << 40) + flavor.bar1 - 1:#x} 0x0\n",
+        }
+        files |= {f"/sys/bus/pci/devices/{world.pci_address(gpu)}/{name}": text for name, text in own.items()}
+    return files

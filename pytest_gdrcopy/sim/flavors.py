@@ -1,0 +1,101 @@
+"""The nodes that can be simulated."""
+
+from dataclasses import dataclass
+
+from ..units import GIB, KIB, MIB, version_key
+
+
+@dataclass(frozen=True)
+class SimFlavor:
+    description: str
+    library: str = "2.6"
+    driver: str | None = "2.6.0"  # None: no gdrdrv, and a CUDA new enough for dma-buf
+    persistent: bool = True
+    module: str = "open"
+    built_for: str | None = None  # by default, the module
+    coherent: bool = False
+    device_mappings: bool = False
+    architecture: str = "x86_64"
+    page_size: int = 4 * KIB
+    capability: int = 9
+    gpus: int = 1
+    memory: int = 512 * MIB
+    bar1: int = 64 * GIB
+    sockets: int = 1
+    links: str | None = None  # nvlink, pcie
+    fabric: bool = False
+    exclusive: bool = False
+    busy: bool = False
+    mig: bool = False
+    cold_start: float = 0
+    container: bool = False  # with no NVML, no /sys, and no libgdrapi.so
+    worn: bool = False
+    published_rates: bool = False
+
+    @property
+    def dmabuf(self) -> bool:
+        return self.driver is None
+
+    def library_has(self, version: str) -> bool:
+        return version_key(self.library) >= version_key(version)
+
+    def driver_has(self, version: str) -> bool:
+        return version_key(self.driver) >= version_key(version)
+
+
+def _grace(description: str, capability: int, **more: object) -> SimFlavor:
+    return SimFlavor(
+        description,
+        coherent=True,
+        architecture="aarch64",
+        page_size=64 * KIB,
+        capability=capability,
+        **more,  # type: ignore[arg-type]
+    )
+
+
+# `--gdr-sim=all`. Every one of them passes.
+_HEALTHY = {
+    "persistent": SimFlavor("2.6 with persistent mappings, on the open module"),
+    "traditional": SimFlavor(
+        "2.6 with traditional mappings, on the proprietary module", persistent=False, module="proprietary"
+    ),
+    "dmabuf": SimFlavor("library 2.6 with no gdrdrv, on its dma-buf backend", driver=None),
+    "2.4.4": SimFlavor("2.4.4, which has no attributes, with traditional mappings", "2.4", "2.4.4", False),
+    "skewed": SimFlavor("library 2.6 over a persistent 2.4.4, so the attribute is wrong", driver="2.4.4"),
+    "coherent": _grace(
+        "arm64 with 64 KiB pages, cached mappings and a NUMA node with no CPU; no force-PCIe", 9
+    ),
+    "force-pcie": _grace("a coherent platform with force-PCIe", 10),
+    "device-mapped": SimFlavor(
+        "an arm64 host that needs device mappings", architecture="aarch64", device_mappings=True
+    ),
+    "busy": SimFlavor(
+        "other jobs come and go on a MIG GPU with a 256 MiB BAR1", bar1=256 * MIB, busy=True, mig=True
+    ),
+    "exclusive": SimFlavor("exclusive compute mode, and a slow cold start", exclusive=True, cold_start=0.4),
+    "container": SimFlavor("a container with no NVML, no /sys and no libgdrapi.so", container=True),
+    "two-sockets": SimFlavor(
+        "two PCIe GPUs on two sockets, which NVML numbers the other way", gpus=2, sockets=2, links="pcie"
+    ),
+    "fabric": _grace(
+        "four GPUs in a multi-node NVLink fabric, with IMEX", 10, gpus=4, links="nvlink", fabric=True
+    ),
+}
+HEALTHY = tuple(_HEALTHY)
+
+FLAVORS = _HEALTHY | {
+    "2.5.2": SimFlavor("2.5.2 with persistent mappings", "2.5", "2.5.1"),
+    "2.5.2-traditional": SimFlavor("2.5.2 with traditional mappings", "2.5", "2.5.1", False),
+    "2.4.4-persistent": SimFlavor("2.4.4 with persistent mappings", "2.4", "2.4.4"),
+    "2.4.1": SimFlavor("2.4.1 with persistent mappings; it fails for its known defects", "2.4", "2.4.1"),
+    "2.3.1": SimFlavor("2.3.1; it fails for its known defects", "2.3", "2.3.1", False),
+    "worn": SimFlavor(
+        "passes with warnings: a flavor mismatch, a narrow link, PCIe replays, an Xid, and stalls",
+        built_for="proprietary",
+        worn=True,
+    ),
+    "v100-rates": SimFlavor(
+        "copies and pins take as long as upstream has published for a V100", published_rates=True
+    ),
+}

@@ -1,0 +1,149 @@
+"""The simulated machine, behind the same seam as the real one."""
+
+import errno
+import functools
+import json
+import os
+import subprocess
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ..cuda import Driver
+from ..gdr import Library, LibraryError
+from ..gdr.abi import LINKER_NAME
+from ..gdr.symbols import Symbols
+from ..host import DEVICE_NODE, Host, open_files
+from ..node.gdrdrv import PIN_COUNTER
+from . import files
+from .cuda import SimCuda
+from .device import SimDevice
+from .driver import refusal
+from .flavors import FLAVORS
+from .library import SimLibrary
+from .nvml import SimNvml
+from .stuck import become_unreapable
+from .vram import EXPORTS, NAME, SLOTS, position
+from .world import Board, World
+
+
+def simulate(flavor_name: str, faults: tuple[str, ...]) -> Callable[[], Host]:
+    """Each call of the result is the same node with fresh memory, for a probe or a worker."""
+    flavor, board = FLAVORS[flavor_name], Board.shared()
+    if "old-driver" in faults:
+        flavor = replace(flavor, driver="2.4.1")
+    return lambda: SimHost(World(flavor, frozenset(faults), board))
+
+
+class SimHost(Host):
+    simulated = True
+
+    def __init__(self, world: World) -> None:
+        self.page_size = world.page_size
+        self._world, self._cuda = world, SimCuda(world)
+        self._device = SimDevice(world, self._cuda.memory)
+        self._files, self._nodes = files.text_files(world), files.device_nodes(world)
+        if "worker-stuck" in world.faults and world.board.contexts:  # the probe has come and gone
+            become_unreapable()
+
+    @functools.cached_property
+    def _library(self) -> SimLibrary:
+        return SimLibrary(self._device, self._cuda, self.open_driver)
+
+    def cuda(self) -> Driver:
+        return Driver(self._cuda)
+
+    def library(self, where: str | None) -> Library:
+        if "no-library" in self._world.faults or (where == LINKER_NAME and self._world.flavor.container):
+            raise LibraryError(
+                f"{where or 'libgdrapi.so.2'}: cannot open shared object file: No such file or directory"
+            )
+        symbols = self._library.symbols()
+        return Library(
+            _symbols=Symbols(symbols.path, {}) if "not-the-library" in self._world.faults else symbols
+        )
+
+    def nvml(self) -> Any:
+        return SimNvml(self._world)
+
+    def uname(self) -> os.uname_result:
+        return os.uname_result(("Linux", files.HOSTNAME, files.KERNEL, "", self._world.flavor.architecture))
+
+    def addresses(self) -> set[str]:
+        return {"192.0.2.1"}
+
+    def read(self, path: str) -> str:
+        if path == "/proc/self/maps":
+            return super().read(path)
+        if path == PIN_COUNTER and "/proc/driver/gdrdrv/params" in self._files:
+            return str(self._device.pin_count())
+        if path not in self._files:
+            raise refusal(errno.ENOENT)
+        return self._files[path]
+
+    def listdir(self, path: str) -> list[str]:
+        inside = [
+            name.removeprefix(f"{path}/")
+            for name in [*self._files, *self._nodes]
+            if name.startswith(f"{path}/")
+        ]
+        if not inside:
+            raise refusal(errno.ENOENT)
+        return list({name.partition("/")[0] for name in inside})
+
+    def device_numbers(self, path: str) -> tuple[int, int] | None:
+        if path not in self._nodes:
+            raise refusal(errno.ENOENT)
+        return self._nodes[path]
+
+    def kernel_log(self) -> str:
+        if self._world.flavor.container:
+            raise refusal(errno.EPERM)
+        xid = f"4,1,1,-;NVRM: Xid (PCI:{self._world.pci_address(0)[:-2]}): 63, a row was remapped\n"
+        return xid * int(self._world.board.contexts * self._world.flavor.worn)
+
+    def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
+        status = "UNAVAILABLE" if "imex-daemon-not-ready" in self._world.faults else "READY"
+        nodes = {
+            "0": {"host": "192.0.2.2", "status": "UNAVAILABLE"},
+            "1": {"host": "192.0.2.1", "status": status},
+        }
+        output = json.dumps({"status": "DEGRADED", "nodes": nodes}) if "-j" in command else status
+        return subprocess.CompletedProcess(command, 0, f"{output}\n", "")
+
+    def open_driver(self) -> int:
+        if self.device_numbers(DEVICE_NODE) != (files.GDRDRV_MAJOR, 0):
+            os.write(2, b"simulated harm: another driver's device was opened\n")
+            os.abort()
+        for fault, code in ("device-permissions", errno.EACCES), ("device-denied", errno.EPERM):
+            if fault in self._world.faults:
+                raise refusal(code)
+        return self._device.open()
+
+    def close_driver(self, fd: int) -> None:
+        self._device.close(fd)
+
+    def ioctl(self, fd: int, code: int, fields: bytearray) -> None:
+        self._device.ioctl(fd, code, fields)
+
+    def map_driver(self, fd: int, size: int, offset: int) -> int:
+        return self._device.mmap(fd, size, offset)
+
+    def unmap_driver(self, address: int, size: int) -> None:
+        self._device.munmap(address, size)
+
+    def driver_fds(self) -> set[int]:
+        return {fd for fd in self._gdrcopy_fds() if position(fd) < EXPORTS}
+
+    def holdings(self) -> set[str]:
+        return {f"fd {fd}" for fd in self._gdrcopy_fds()} | {
+            f"mapping {at:x}" for at in self._device.mappings()
+        }
+
+    def _gdrcopy_fds(self) -> list[int]:
+        own = [fd for fd, target in open_files().items() if target.startswith(f"/memfd:{NAME}")]
+        return [
+            fd
+            for fd in own
+            if position(fd) >= SLOTS and (position(fd) < EXPORTS or self._world.flavor.dmabuf)
+        ]

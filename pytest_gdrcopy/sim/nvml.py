@@ -1,0 +1,72 @@
+"""NVML, by the names of the pynvml module."""
+
+import ctypes
+from types import SimpleNamespace
+from typing import Any
+
+import pynvml
+
+from ..units import MIB
+from .world import World
+
+
+class SimNvml:
+    NVMLError = pynvml.NVMLError
+    c_nvmlGpuFabricInfo_v2_t = pynvml.c_nvmlGpuFabricInfo_v2_t
+    if hasattr(pynvml, "c_nvmlGpuFabricInfo_v3_t"):
+        c_nvmlGpuFabricInfo_v3_t = pynvml.c_nvmlGpuFabricInfo_v3_t
+
+    def __init__(self, world: World) -> None:
+        self._world, self._flavor, self._faults = world, world.flavor, world.faults
+
+    def nvmlInit(self) -> None:
+        if self._flavor.container:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_LIBRARY_NOT_FOUND)
+
+    def nvmlShutdown(self) -> None:
+        pass
+
+    def nvmlDeviceGetHandleByPciBusId(self, address: str) -> int:
+        return next(gpu for gpu in range(self._flavor.gpus) if self._world.pci_address(gpu) == address)
+
+    def nvmlDeviceGetVbiosVersion(self, gpu: int) -> str:
+        return "00.00.00.00.01"
+
+    def nvmlDeviceGetSerial(self, gpu: int) -> str:
+        return f"SIM000000{gpu}"
+
+    def nvmlDeviceGetBAR1MemoryInfo(self, gpu: int) -> object:
+        total = self._flavor.bar1
+        free = MIB if "bar1-full" in self._faults else total - 100 * MIB * self._flavor.busy
+        return SimpleNamespace(bar1Total=total, bar1Free=free)
+
+    def nvmlDeviceGetMigMode(self, gpu: int) -> list[int]:
+        return [int(self._flavor.mig)] * 2
+
+    def nvmlDeviceGetComputeRunningProcesses(self, gpu: int) -> list[object]:
+        return [object()] * (self._flavor.busy or bool(self._faults & {"gpu-taken", "gpu-full", "bar1-full"}))
+
+    def nvmlDeviceGetTotalEccErrors(self, gpu: int, uncorrected: int, since: int) -> int:
+        """Errors come with use: each context adds one."""
+        return int(self._world.board.contexts * (bool(uncorrected) and "ecc-errors" in self._faults))
+
+    def nvmlDeviceGetPcieReplayCounter(self, gpu: int) -> int:
+        return int(self._world.board.contexts * self._flavor.worn)
+
+    def nvmlDeviceGetP2PStatus(self, gpu: int, peer: int, capability: int) -> int:
+        return 0 if self._flavor.links == "nvlink" else 5
+
+    def nvmlDeviceGetTopologyCommonAncestor(self, gpu: int, peer: int) -> int:
+        return 10 if gpu % self._flavor.sockets == peer % self._flavor.sockets else 50
+
+    def nvmlDeviceGetNvLinkRemotePciInfo(self, gpu: int, link: int) -> None:
+        raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+
+    def nvmlDeviceGetGpuFabricInfoV(self, gpu: int, pointer: Any) -> int:
+        if not self._flavor.fabric:
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
+        info = pointer.contents
+        ctypes.memset(info.clusterUuid, 0xC1, 16)
+        info.state, info.cliqueId = 2 if "fabric-not-ready" in self._faults else 3, 7
+        info.healthSummary = 2 if "fabric-unhealthy" in self._faults else 1
+        return 0

@@ -1,0 +1,35 @@
+"""What the simulated CUDA, library, driver and files have in common."""
+
+import ctypes
+import mmap
+import time
+
+from .flavors import SimFlavor
+from .vram import Vram
+
+
+class Board(ctypes.Structure):
+    """What outlives a worker, as it would in the kernel or the hardware."""
+
+    _fields_ = (("contexts", ctypes.c_long), ("leaked_pins", ctypes.c_long))
+
+    @classmethod
+    def shared(cls) -> "Board":
+        return cls.from_buffer(mmap.mmap(-1, mmap.PAGESIZE))
+
+
+class World:
+    def __init__(self, flavor: SimFlavor, faults: frozenset[str], board: Board) -> None:
+        self.flavor, self.faults, self.board = flavor, faults, board
+        self.page_size = max(flavor.page_size, mmap.PAGESIZE)
+        self.vram = Vram(flavor.gpus * flavor.memory)
+
+    def pci_address(self, ordinal: int) -> str:
+        """Falling with CUDA's ordinal, so that joining by index would go wrong."""
+        return f"0000:{0xA0 - 0x10 * ordinal:02x}:00.0"
+
+
+def take_until(started_ns: int, duration_ns: float) -> None:
+    """Make a call last as long as it would on hardware."""
+    while time.perf_counter_ns() - started_ns < duration_ns:
+        pass
