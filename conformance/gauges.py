@@ -1,0 +1,56 @@
+"""Judging a leak by figures that the whole GPU or node shares, and that other jobs therefore move too."""
+
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import pytest
+
+from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.node.gdrdrv import PIN_COUNTER
+from pytest_gdrcopy.requirements import PIN_COUNTER as CAN_COUNT_PINS
+
+ATTEMPTS = 3
+SETTLING_TIME = 1.0
+
+
+class Gauge(NamedTuple):
+    unit: str
+    read: Callable[[], int]  # how much is in use
+    step: float  # a rise of this much is ours
+
+
+def gauges(workbench: Workbench, size: int, pins: int) -> list[Gauge]:
+    """For a case that holds `size` bytes under `pins` pins."""
+    found = [Gauge("bytes of GPU memory", lambda: -workbench.gpu.free_memory(), size / 2)]
+    if CAN_COUNT_PINS.holds(workbench.target):
+        found.append(Gauge("pins", lambda: int(workbench.host.read(PIN_COUNTER)), pins))
+    return found
+
+
+def assert_comes_back(watched: list[Gauge], hold: Callable[[], Callable[[], object]]) -> None:
+    """`hold` takes resources and returns what gives them back.
+
+    A leak shows every time, and another job's allocation does not, so only a loss in each attempt fails.
+    A gauge counts only once it has been seen to rise.
+    """
+    __tracebackhide__ = True
+    suspects, losses, responded = list(watched), [], False
+    for _ in range(ATTEMPTS):
+        before = {gauge: gauge.read() for gauge in suspects}
+        release = hold()
+        risen = [gauge for gauge in suspects if gauge.read() - before[gauge] >= gauge.step]
+        release()
+        responded |= bool(risen)
+        deadline = time.monotonic() + SETTLING_TIME
+        while (
+            suspects := [g for g in risen if g.read() - before[g] >= g.step]
+        ) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        if not suspects:
+            break
+        losses.append(" and ".join(f"{gauge.read() - before[gauge]} {gauge.unit}" for gauge in suspects))
+    else:
+        pytest.fail(f"each of {ATTEMPTS} attempts leaked: {'; '.join(losses)}")
+    if not responded:
+        pytest.skip("needs free memory or a pin counter that follows what this process holds")

@@ -1,0 +1,99 @@
+"""The steps that many cases share."""
+
+import errno
+import itertools
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+import pytest
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, Pin
+from pytest_gdrcopy.hostmem import Bytes
+from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.units import GPU_BLOCK
+
+T = TypeVar("T")
+quick = pytest.mark.gdr_quick
+extended = pytest.mark.gdr_extended
+
+_starts = itertools.count(0, 4099)
+
+
+def fresh_content(size: int) -> bytes:
+    """Bytes unlike those of earlier cases, which freed memory may still hold."""
+    return pattern(size, start=next(_starts))
+
+
+def filled(buffer: Buffer) -> bytes:
+    content = fresh_content(buffer.size)
+    buffer.write(content)
+    return content
+
+
+class Mapped(NamedTuple):
+    buffer: Buffer
+    pin: Pin
+    mapping: Mapping
+    content: bytes
+
+    def is_visible(self) -> bool:
+        """Whether the whole mapping shows the content, or else none of it does."""
+        return self.mapping.probe().shows(self.content)
+
+
+def mapped(
+    gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMALLOC, size: int = GPU_BLOCK
+) -> Mapped:
+    """A new buffer, filled, pinned and mapped, with the control that the mapping shows it."""
+    buffer = gpu.allocate(size, allocator)
+    content = filled(buffer)
+    pin = gdr.pin(buffer)
+    result = Mapped(buffer, pin, pin.map(), content)
+    assert result.is_visible(), "the control failed: a new mapping does not show its buffer"
+    return result
+
+
+def assert_same(actual: Bytes, expected: Bytes, before: Bytes | None = None, what: str = "the data") -> None:
+    __tracebackhide__ = True
+    if wrong := difference(actual, expected, before):
+        pytest.fail(f"{what} is wrong: {wrong}")
+
+
+def assert_carries_data(buffer: Buffer, mapping: Mapping, offset: int = 0) -> None:
+    """Each direction by itself, against cuMemcpy. The mapping starts at `offset` in the buffer."""
+    __tracebackhide__ = True
+    first, second = fresh_content(mapping.size), fresh_content(mapping.size)
+    buffer.write(first, offset)
+    assert_same(mapping.read(), first, what="what gdr_copy_from_mapping read")
+    mapping.write(second)
+    assert_same(buffer.read(mapping.size, offset), second, first, "what gdr_copy_to_mapping wrote")
+
+
+@contextmanager
+def refused(*codes: int) -> Iterator[None]:
+    """The block must fail in libgdrapi or gdrdrv. Where the GPU driver decides the errno, give none."""
+    __tracebackhide__ = True
+    expected = " or ".join(errno.errorcode[code] for code in codes) or "an error"
+    try:
+        yield
+    except (GdrError, OSError) as error:
+        if not error.errno or (codes and error.errno not in codes):
+            pytest.fail(f"expected {expected}, and got: {error}")
+    else:
+        pytest.fail(f"the call succeeded; it must be refused with {expected}")
+
+
+def in_threads(work: Callable[[int], T], count: int = 1) -> list[T]:
+    """Run `work` in new threads that start together."""
+    start = threading.Barrier(count)
+
+    def run(number: int) -> T:
+        start.wait()
+        return work(number)
+
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(run, range(count)))

@@ -1,0 +1,67 @@
+"""Benchmarks of copies between a node's GPUs."""
+
+import pytest
+
+from pytest_gdrcopy.bench.figures import PEER_PREFIX
+from pytest_gdrcopy.bench.harness import Bench
+from pytest_gdrcopy.bench.matrix import (
+    ALL_METHODS,
+    DEFAULT_METHODS,
+    Method,
+    can_reach,
+    peer_access,
+    time_transfer,
+)
+from pytest_gdrcopy.cuda import Buffer
+from pytest_gdrcopy.cuda.kernels import KernelUnavailable
+from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.patterns import pattern
+from pytest_gdrcopy.plugin.run import RUN
+from pytest_gdrcopy.units import MIB
+
+from .support import assert_same
+from .sweeps import both_directions
+
+pytestmark = pytest.mark.gdr_benchmark
+SIZE = 256 * MIB  # several times any GPU's L2 cache
+CHUNK = 4 * MIB
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    methods = ALL_METHODS if metafunc.config.stash[RUN].settings.bench.kernels == "all" else DEFAULT_METHODS
+    metafunc.parametrize("method", methods, ids=[method.name for method in methods])
+
+
+def prepare(to: Buffer, source: Buffer) -> None:
+    to.fill(0)
+    for at in range(0, source.size, CHUNK):
+        source.write(pattern(CHUNK, start=at), at)
+
+
+@both_directions
+def test_gpu_to_gpu(_bench: Bench, _workbench: Workbench, direction: str, method: Method) -> None:
+    """This GPU's row of the bandwidth matrix: it writes to, or reads from, itself and each GPU that it can reach."""
+    target, gpu = _bench.target, _workbench.gpu
+    usable = [facts for facts in target.node.gpus if (facts.free_memory or 0) >= 8 * CHUNK]
+    size = min(SIZE, *((facts.free_memory or 0) // 8 // CHUNK * CHUNK for facts in usable))
+    for facts in usable:
+        peer = _workbench.device(facts.ordinal)
+        link = "local" if peer is gpu else target.gpu.links.get(str(facts.ordinal))
+        if not can_reach(gpu, peer):
+            print(f"gpu{gpu.ordinal} has no peer access to gpu{peer.ordinal}")
+            continue
+        with gpu.allocate(size) as near, peer.allocate(size) as far, peer_access(gpu, peer):
+            to, source = (far, near) if direction == "write" else (near, far)
+            prepare(to, source)
+            try:
+                timing = time_transfer(gpu, method, to, source, _bench.settings.seconds)
+            except KernelUnavailable as error:
+                pytest.skip(str(error))
+            for at in range(0, size, CHUNK):
+                assert_same(
+                    to.read(CHUNK, at),
+                    pattern(CHUNK, start=at),
+                    what=f"with gpu{peer.ordinal}, from byte {at}, the data",
+                )
+        name = f"{PEER_PREFIX}{direction}_{method.name}"
+        _bench.record(name, size, timing, peer_gpu=facts.ordinal, link=link, allocator="cumemalloc")

@@ -1,0 +1,156 @@
+"""Connections, versions and attributes."""
+
+import errno
+import os
+import re
+
+import pytest
+
+from pytest_gdrcopy.cuda import Buffer, Device
+from pytest_gdrcopy.gdr import Attribute, Connection, Library, MappingType
+from pytest_gdrcopy.gdr.abi import FUNCTIONS
+from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.markers import Requirement, requires, upstream
+from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.requirements import GDRDRV, TRADITIONAL_MAPPINGS, library
+from pytest_gdrcopy.units import GPU_PAGE, version_key
+
+from .support import assert_carries_data, mapped, quick, refused
+
+_VERSIONED = re.compile(r".*\.so\.(\d+\.\d+)")
+OLD_DRIVER = Requirement("gdrdrv before 2.5", lambda t: GDRDRV.holds(t) and not t.driver_at_least("2.5"))
+ATTRIBUTES = Requirement("gdrdrv 2.5 or the dma-buf backend", lambda t: not OLD_DRIVER.holds(t))
+PARAMETERS = Requirement("/proc/driver/gdrdrv/params", lambda t: t.node.driver.persistent_option is not None)
+VERSIONED_FILE = Requirement(
+    "a library whose file name has a version",
+    lambda t: bool(t.node.library and _VERSIONED.fullmatch(t.node.library.path)),
+)
+
+
+def test_connections_work_side_by_side(gpu: Device, gdr_library: Library, gdr_target: Target) -> None:
+    """A process can hold many connections, each with pins of its own."""
+    connections = [gdr_library.open(gdr_target.flavor.backend) for _ in range(8)]
+    assert len({connection.handle for connection in connections}) == len(connections)
+
+    for each in [mapped(gpu, connection, size=2 * GPU_PAGE) for connection in connections]:
+        assert_carries_data(each.buffer, each.mapping)
+
+
+def test_a_connection_can_be_opened_again(
+    gpu_buffer: Buffer, gdr_library: Library, gdr_target: Target
+) -> None:
+    """After the last connection is closed, a new one works."""
+    for _ in range(3):
+        with gdr_library.open(gdr_target.flavor.backend) as connection:
+            assert_carries_data(gpu_buffer, connection.pin(gpu_buffer, GPU_PAGE).map())
+
+
+@requires(GDRDRV)
+def test_the_connection_is_closed_on_exec(gdr: Connection, _workbench: Workbench) -> None:
+    """A program that the process executes does not inherit its connection."""
+    (fd,) = _workbench.host.driver_fds()
+
+    assert not os.get_inheritable(fd)
+
+
+@quick
+def test_the_library_exports_what_its_version_promises(gdr_library: Library) -> None:
+    """Every function of the release that the library claims to be is there, the old ones too."""
+    promised = {
+        name
+        for name, (since, _) in FUNCTIONS.items()
+        if version_key(since) <= version_key(gdr_library.version)
+    }
+    assert promised
+
+    assert {name for name in promised if not gdr_library.has(name)} == set()
+
+
+@requires(VERSIONED_FILE)
+def test_the_library_reports_its_own_version(gdr_library: Library) -> None:
+    """gdr_runtime_get_version agrees with the library's file name."""
+    assert gdr_library.version == _VERSIONED.sub(r"\1", gdr_library.path)
+
+
+@quick
+@requires(GDRDRV)
+def test_the_driver_reports_its_own_version(gdr: Connection, gdr_target: Target) -> None:
+    """gdr_driver_get_version agrees with the module that is loaded."""
+    assert version_key(gdr.driver_version()) == version_key(gdr_target.node.driver.version)[:2]
+
+
+@quick
+@requires(library("2.5"))
+@upstream("attributes_sanity")
+def test_attributes_can_be_asked(gdr: Connection) -> None:
+    """Each attribute has an answer, which is the same every time."""
+    for attribute in Attribute.PERSISTENT_MAPPING, Attribute.FORCE_PCIE:
+        assert gdr.attribute(attribute) >= 0
+        assert gdr.attribute(attribute) == gdr.attribute(attribute)
+
+
+@quick
+@requires(library("2.5"), ATTRIBUTES)
+def test_the_persistent_attribute_is_true(gdr: Connection, gdr_target: Target) -> None:
+    """The mapping mode that the attribute claims is the one that an experiment finds."""
+    claimed = "persistent" if gdr.attribute(Attribute.PERSISTENT_MAPPING) else "traditional"
+
+    assert claimed == gdr_target.flavor.mapping_mode
+
+
+@requires(GDRDRV, PARAMETERS)
+def test_the_persistent_parameter_is_true(gdr_library: Library, gdr_target: Target) -> None:
+    """The mapping mode in /proc/driver/gdrdrv/params is the one that an experiment finds."""
+    claimed = "persistent" if gdr_target.node.driver.persistent_option else "traditional"
+
+    assert claimed == gdr_target.flavor.mapping_mode
+
+
+@requires(library("2.5"), OLD_DRIVER)
+def test_an_old_driver_claims_nothing(gdr: Connection) -> None:
+    """Over a driver that cannot be asked, the library gives 0 for each attribute."""
+    assert gdr.attribute(Attribute.PERSISTENT_MAPPING) == gdr.attribute(Attribute.FORCE_PCIE) == 0
+
+
+@requires(library("2.5"), TRADITIONAL_MAPPINGS)
+def test_force_pcie_is_not_offered_without_persistence(gdr: Connection) -> None:
+    """With traditional mappings the force-PCIe attribute is 0."""
+    assert gdr.attribute(Attribute.FORCE_PCIE) == 0
+
+
+@requires(library("2.6"))
+def test_the_backend_attribute_is_true(gdr: Connection, _workbench: Workbench) -> None:
+    """The library says that it uses dma-buf exactly when it has not opened gdrdrv."""
+    assert bool(gdr.attribute(Attribute.USING_DMABUF)) == (not _workbench.host.driver_fds())
+
+
+@requires(library("2.5"))
+@pytest.mark.parametrize("attribute", [0, 1000])
+def test_an_unknown_attribute_is_refused(gdr: Connection, attribute: int) -> None:
+    """An attribute that does not exist gives EINVAL."""
+    gdr.attribute(Attribute.PERSISTENT_MAPPING)
+
+    with refused(errno.EINVAL):
+        gdr.attribute(attribute)
+
+
+@requires(library("2.5"))
+def test_each_mapping_type_has_its_name(gdr_library: Library) -> None:
+    """gdr_get_mapping_type_string names each type for what it is."""
+    words = {
+        MappingType.NONE: "none",
+        MappingType.WC: "combin",
+        MappingType.CACHE: "cach",
+        MappingType.DEVICE: "device",
+    }
+    for kind, word in words.items():
+        assert word in gdr_library.mapping_type_name(kind).lower()
+
+
+@requires(library("2.5"))
+def test_an_unknown_mapping_type_has_no_name(gdr_library: Library) -> None:
+    """gdr_get_mapping_type_string gives EINVAL for a type that does not exist."""
+    gdr_library.mapping_type_name(MappingType.WC)
+
+    with refused(errno.EINVAL):
+        gdr_library.mapping_type_name(1000)

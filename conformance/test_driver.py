@@ -1,0 +1,182 @@
+"""gdrdrv's own interface, past the library's filter. Only handles that the driver gave out are used."""
+
+import errno
+
+import pytest
+
+from pytest_gdrcopy.cuda import Buffer, Device
+from pytest_gdrcopy.driverfile import REQUESTS, DriverFile, Request, ask
+from pytest_gdrcopy.gdr import Library, MappingType
+from pytest_gdrcopy.gdr.access import probe
+from pytest_gdrcopy.host import Host
+from pytest_gdrcopy.isolation.peer import Peer
+from pytest_gdrcopy.isolation.process import run_forked
+from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.markers import requires
+from pytest_gdrcopy.node.releases import HANDLE_LOOKUP
+from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.requirements import GDRDRV, PERSISTENT_MAPPINGS, UNSAFE_ALLOWED, driver
+from pytest_gdrcopy.units import GPU_PAGE, version_key
+
+from .support import filled, refused
+
+pytestmark = requires(GDRDRV)
+SPAN = 4 * GPU_PAGE
+OPERATIONS = {name: request.since for name, request in REQUESTS.items()} | {"mmap": "2.0"}
+ON_A_HANDLE = "unpin", "callback_flag", "info", "info_v2", "mapping_type", "mmap"
+
+
+def each_of(*names: str) -> pytest.MarkDecorator:
+    return pytest.mark.parametrize(
+        "operation", [pytest.param(n, marks=requires(driver(OPERATIONS[n]))) for n in names]
+    )
+
+
+@pytest.fixture
+def file(gdr_library: Library, _workbench: Workbench) -> DriverFile:
+    return _workbench.open_driver()
+
+
+@pytest.fixture
+def buffer(gpu: Device) -> Buffer:
+    return gpu.allocate(SPAN)
+
+
+def attempt(host: Host, fd: int, operation: str, address: int, handle: int) -> None:
+    if operation == "mmap":
+        host.unmap_driver(host.map_driver(fd, SPAN, handle * host.page_size), SPAN)
+    elif operation in ON_A_HANDLE:
+        ask(host, fd, operation, handle)
+    else:
+        ask(host, fd, operation, *{"attribute": [1], "version": []}.get(operation, [address, SPAN]))
+
+
+def pin_after_control(file: DriverFile, buffer: Buffer, operation: str) -> int:
+    """The owner can do it. Returns the handle of another pin."""
+    attempt(file.host, file.fd, operation, buffer.address, file.pin(buffer.address, SPAN))
+    return file.pin(buffer.address, SPAN)
+
+
+def assert_still_usable(file: DriverFile, buffer: Buffer, handle: int) -> None:
+    content = filled(buffer)
+    assert probe(file.map(handle, SPAN), SPAN).shows(content)
+
+
+@each_of(*OPERATIONS)
+def test_an_inherited_fd_is_refused(file: DriverFile, buffer: Buffer, operation: str) -> None:
+    """The driver gives EACCES to a forked child for every ioctl and for mmap."""
+    handle = pin_after_control(file, buffer, operation)
+
+    with refused(errno.EACCES):
+        run_forked(lambda: attempt(file.host, file.fd, operation, buffer.address, handle))
+
+    assert_still_usable(file, buffer, handle)
+
+
+@each_of(*OPERATIONS)
+def test_a_passed_fd_is_refused(file: DriverFile, buffer: Buffer, gdr_peer: Peer, operation: str) -> None:
+    """The driver gives EACCES, for every ioctl and for mmap, to a process that was sent the fd."""
+    handle = pin_after_control(file, buffer, operation)
+
+    with refused(errno.EACCES):
+        gdr_peer.call(
+            attempt, gdr_peer._workbench.host, gdr_peer.send_fd(file.fd), operation, buffer.address, handle
+        )
+
+    assert_still_usable(file, buffer, handle)
+
+
+@each_of(*ON_A_HANDLE)
+def test_a_released_handle_is_refused(file: DriverFile, buffer: Buffer, operation: str) -> None:
+    """Once a connection's only pin is released, its handle gives EINVAL."""
+    handle = file.pin(buffer.address, SPAN)
+    file.ask("unpin", handle)
+
+    with refused(errno.EINVAL):
+        attempt(file.host, file.fd, operation, buffer.address, handle)
+
+
+def test_the_driver_accepts_every_library_of_its_series(file: DriverFile, gdr_target: Target) -> None:
+    """The version ioctl gives the module's own version, and asks for no library newer than that."""
+    own, oldest_library = (divmod(number, 1 << 16) for number in file.ask("version"))
+
+    assert own == version_key(gdr_target.node.driver.version)[:2]
+    assert (2, 0) <= oldest_library <= own
+
+
+def test_an_unknown_request_is_refused(file: DriverFile) -> None:
+    """An ioctl that the driver does not have gives ENOTTY, which tells a newer library that it is too old."""
+    file.ask("version")
+
+    with refused(errno.ENOTTY):
+        file.host.ioctl(file.fd, Request(200, REQUESTS["version"].layout, "").code, bytearray(64))
+
+
+def test_handles_never_share_an_mmap_offset(file: DriverFile, buffer: Buffer) -> None:
+    """Each handle owns as many offsets as its pin has host pages: revocation works by offset."""
+    sizes = [SPAN, GPU_PAGE, SPAN, 2 * GPU_PAGE, GPU_PAGE]
+    ranges = sorted((file.pin(buffer.address, size) * file.host.page_size, size) for size in sizes)
+
+    assert all(
+        start + size <= following for (start, size), (following, _) in zip(ranges, ranges[1:], strict=False)
+    )
+
+
+@requires(driver("2.5"))
+@pytest.mark.parametrize("what", ["pin-flag", "attribute", "mapping-type"])
+def test_an_unknown_value_is_refused(file: DriverFile, buffer: Buffer, what: str) -> None:
+    """A pin flag, an attribute or a mapping type that the driver does not know gives EINVAL."""
+    name, arguments, known = {
+        "pin-flag": ("pin_v2", [buffer.address, SPAN], 0),
+        "attribute": ("attribute", [], 1),
+        "mapping-type": ("mapping_type", [file.pin(buffer.address, SPAN)], 0),
+    }[what]
+    file.ask(name, *arguments, known)
+
+    with refused(errno.EINVAL):
+        file.ask(name, *arguments, 1 << 20)
+
+
+@requires(driver("2.5"))
+def test_a_mapped_pin_keeps_its_type(file: DriverFile, buffer: Buffer) -> None:
+    """Asking for a mapping type while the pin is mapped gives EBUSY."""
+    handle = file.pin(buffer.address, SPAN)
+    file.ask("mapping_type", handle, MappingType.NONE)
+    file.map(handle, SPAN)
+
+    with refused(errno.EBUSY):
+        file.ask("mapping_type", handle, MappingType.NONE)
+
+
+@requires(driver("2.5"), PERSISTENT_MAPPINGS)
+def test_a_persistent_driver_refuses_tokens(file: DriverFile, buffer: Buffer) -> None:
+    """With persistent mappings, a pin with P2P tokens gives EINVAL; they are not silently dropped."""
+    file.pin(buffer.address, SPAN)
+
+    with refused(errno.EINVAL):
+        file.ask("pin", buffer.address, SPAN, 1, 1)
+
+
+@requires(UNSAFE_ALLOWED)
+def test_a_handle_is_mapped_only_once(file: DriverFile, buffer: Buffer) -> None:
+    """A second mmap of a handle gives EINVAL. It is unsafe, because the refusal makes gdrdrv forget the first."""
+    handle = file.pin(buffer.address, SPAN)
+    file.map(handle, SPAN)
+
+    with refused(errno.EINVAL):
+        file.map(handle, SPAN)
+
+
+@requires(UNSAFE_ALLOWED)
+def test_a_released_handle_does_not_reach_another_pin(
+    file: DriverFile, buffer: Buffer, gdr_target: Target, request: pytest.FixtureRequest
+) -> None:
+    """While other pins live, a released handle gives EINVAL. No release up to 2.6 does this."""
+    file.pin(buffer.address, SPAN)
+    released = file.pin(buffer.address, GPU_PAGE)
+    file.ask("unpin", released)
+    known = HANDLE_LOOKUP in gdr_target.flavor.defects
+    request.applymarker(pytest.mark.xfail(known, reason=f"known defect [{HANDLE_LOOKUP}]", strict=False))
+
+    with refused(errno.EINVAL):
+        file.ask("info", released)

@@ -1,0 +1,82 @@
+"""Shareable memory: a VMM allocation in two processes, through a POSIX fd or an IMEX fabric handle."""
+
+import os
+
+import pytest
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
+from pytest_gdrcopy.isolation.peer import Peer
+from pytest_gdrcopy.markers import requires
+from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.requirements import FABRIC, feature
+from pytest_gdrcopy.units import GPU_BLOCK
+
+from .support import assert_same, filled
+
+POSIX = feature("posix-handles")
+each_handle = pytest.mark.parametrize(
+    "handle",
+    [pytest.param("posix-fd", marks=requires(POSIX)), pytest.param("fabric", marks=requires(FABRIC))],
+)
+
+
+def shared_by(peer: Peer, gpu: Device, handle: str) -> tuple[Buffer, Buffer, bytes]:
+    """The peer's buffer, our import of it, and its content. No fd is left open to keep it alive."""
+    theirs, exported = peer.call(allocate_shared, peer.gpu, GPU_BLOCK, handle == "fabric")
+    content = filled(theirs)
+    if isinstance(exported, bytes):
+        ours = import_shared(gpu, exported, theirs.size)
+    else:
+        fd = peer.take_fd(exported)
+        try:
+            ours = import_shared(gpu, fd, theirs.size)
+        finally:
+            os.close(fd)
+            peer.call(os.close, exported)
+    assert_same(ours.read(), content, what="the importer's view")
+    return theirs, ours, content
+
+
+def assert_outlives_reuse(gpu: Device, ours: Buffer, content: bytes) -> None:
+    """If the memory had gone back to the GPU, new allocations would overwrite it."""
+    for _ in range(3):
+        gpu.allocate(ours.size, Allocator.VMM_WITHOUT_RDMA).fill(0)
+    assert_same(ours.read(), content, what="the importer's view")
+    content = filled(ours)
+    assert_same(ours.read(), content)
+
+
+@each_handle
+def test_shared_memory_carries_data_both_ways(gpu: Device, gdr_peer: Peer, handle: str) -> None:
+    """The importer sees what the exporter writes, before and after the import, and the exporter sees its writes."""
+    theirs, ours, before = shared_by(gdr_peer, gpu, handle)
+
+    for writer, reader in (ours, theirs), (theirs, ours):
+        content = filled(writer)
+        assert_same(reader.read(), content, before)
+        before = content
+
+
+@each_handle
+def test_an_import_outlives_the_exporters_free(gpu: Device, gdr_peer: Peer, handle: str) -> None:
+    """After the exporter frees its buffer, the importer keeps the memory and its data."""
+    theirs, ours, content = shared_by(gdr_peer, gpu, handle)
+
+    theirs.free()
+
+    assert_outlives_reuse(gpu, ours, content)
+
+
+@requires(POSIX)
+def test_an_import_outlives_the_exporter(gpu: Device, gdr_peer: Peer, gdr_target: Target) -> None:
+    """After the exporter is killed, the importer keeps the memory and its data, by each handle that the node has."""
+    imex = gdr_target.node.imex
+    # Both in one case, because each killed peer costs a context.
+    with_fabric = FABRIC.holds(gdr_target) and imex and imex.channels and imex.daemon in (None, "READY")
+    shared = [shared_by(gdr_peer, gpu, handle) for handle in ["posix-fd", *["fabric"] * bool(with_fabric)]]
+
+    gdr_peer.kill()
+
+    for _, ours, content in shared:
+        assert_outlives_reuse(gpu, ours, content)

@@ -1,0 +1,210 @@
+"""Lifetime: what a free does to a mapping, in each mapping mode."""
+
+import errno
+from contextlib import suppress
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.gdr import Connection, MappingFault
+from pytest_gdrcopy.markers import requires, upstream
+from pytest_gdrcopy.requirements import PERSISTENT_MAPPINGS, TRADITIONAL_MAPPINGS, room
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
+
+from .support import assert_carries_data, assert_same, filled, fresh_content, mapped, quick, refused
+
+OLD, NEW = 0xA5, 0x3C
+
+
+def successors(gpu: Device, allocator: Allocator) -> list[Buffer]:
+    """New buffers, one of which is likely to get the memory that was just freed."""
+    buffers = [gpu.allocate(GPU_BLOCK, allocator) for _ in range(3)]
+    for buffer in buffers:
+        buffer.fill(NEW)
+    return buffers
+
+
+@quick
+@requires(TRADITIONAL_MAPPINGS)
+@upstream("invalidation_access_after_free")
+def test_free_revokes_the_mapping(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """Once GPU memory is freed, its CPU mapping no longer shows it."""
+    gpu_buffer.fill(OLD)
+    mapping = gdr.pin(gpu_buffer).map()
+    assert mapping.probe().shows(OLD)
+
+    gpu_buffer.free()
+
+    assert not mapping.probe().shows(OLD)
+
+
+@quick
+@requires(PERSISTENT_MAPPINGS)
+@upstream("invalidation_access_after_free")
+def test_a_persistent_mapping_outlives_the_free(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """A persistent mapping keeps its data after the free, and can still be written."""
+    kept = mapped(gpu, gdr, gpu_allocator)
+
+    kept.buffer.free()
+
+    assert kept.is_visible()
+    kept.mapping.write(content := fresh_content(GPU_BLOCK))
+    assert kept.mapping.probe().shows(content)
+
+
+@requires(TRADITIONAL_MAPPINGS, room(8 * GPU_BLOCK))
+def test_free_revokes_mappings_of_any_size(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """A mapping of one byte, of part of its pin, or of many blocks is revoked to its last page."""
+    for pinned, size in (GPU_PAGE, 1), (4 * GPU_PAGE, GPU_PAGE + 8), (8 * GPU_BLOCK, 8 * GPU_BLOCK):
+        buffer = gpu.allocate(pinned, gpu_allocator)
+        buffer.fill(OLD)
+        mapping = gdr.pin(buffer).map(size)
+        assert mapping.probe().shows(OLD)
+
+        buffer.free()
+
+        assert not mapping.probe().shows(OLD)
+
+
+@requires(TRADITIONAL_MAPPINGS)
+def test_free_revokes_every_mapping_of_the_buffer(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """A free revokes all of a buffer's mappings: overlapping ones, a pin's second, and another connection's."""
+    gpu_buffer.fill(OLD)
+    pins = [
+        gdr.pin(gpu_buffer),
+        gdr.pin(gpu_buffer, offset=GPU_PAGE),
+        gdr.library.open(gdr.backend).pin(gpu_buffer),
+    ]
+    pins[0].map(GPU_PAGE).unmap()
+    mappings = [pin.map() for pin in pins]
+    assert all(mapping.probe().shows(OLD) for mapping in mappings)
+
+    gpu_buffer.free()
+
+    assert [mapping.probe().shows(OLD) for mapping in mappings] == [False] * 3
+    assert [pin.callback_flag() for pin in pins] == [True] * 3
+
+
+@quick
+@upstream("invalidation_two_mappings")
+def test_free_leaves_other_mappings_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """Freeing one buffer does nothing to the mappings made before and after its own."""
+    left, middle, right = (mapped(gpu, gdr, gpu_allocator) for _ in range(3))
+
+    middle.buffer.free()
+
+    for neighbour in left, right:
+        assert neighbour.is_visible()
+        assert neighbour.pin.info().mapped
+        assert not neighbour.pin.callback_flag()
+
+
+def test_free_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """A free does nothing to the pin that has the same number on another connection."""
+    freed, other = mapped(gpu, gdr, gpu_allocator), mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator)
+
+    freed.buffer.free()
+
+    assert other.is_visible()
+
+
+def test_an_old_mapping_never_shows_new_memory(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """After a free, the mapping does not show what is allocated next."""
+    old = mapped(gpu, gdr, gpu_allocator)
+    old.buffer.free()
+
+    successors(gpu, gpu_allocator)
+
+    assert not old.mapping.probe().shows(NEW)
+
+
+def test_an_old_mapping_never_writes_new_memory(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """After a free, stores through the mapping do not reach what is allocated next."""
+    old = mapped(gpu, gdr, gpu_allocator)
+    old.buffer.free()
+    buffers = successors(gpu, gpu_allocator)
+
+    for offset in *range(0, GPU_BLOCK, GPU_PAGE), GPU_BLOCK - 8:
+        with suppress(MappingFault):
+            old.mapping.store(bytes(8), offset)
+
+    for buffer in buffers:
+        assert_same(buffer.read(), bytes([NEW]) * GPU_BLOCK, what="a new buffer")
+
+
+def test_a_reused_address_is_pinned_afresh(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """When a freed buffer's address is allocated again, a new pin maps the new memory, though the old pin lives."""
+    old = mapped(gpu, gdr, gpu_allocator)
+    old.buffer.free()
+    buffers = successors(gpu, gpu_allocator)
+    buffer = next((each for each in buffers if each.address == old.buffer.address), buffers[0])
+
+    pin = gdr.pin(buffer)
+
+    assert not pin.callback_flag()
+    assert_carries_data(buffer, pin.map(2 * GPU_PAGE))
+
+
+@requires(TRADITIONAL_MAPPINGS)
+def test_free_sets_the_callback_flag(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """The callback flag is set by the free and stays set, and the info no longer calls the pin mapped."""
+    freed = mapped(gpu, gdr, gpu_allocator)
+    assert not freed.pin.callback_flag()
+
+    freed.buffer.free()
+
+    assert [freed.pin.callback_flag(), freed.pin.callback_flag()] == [True, True]
+    assert not freed.pin.info().mapped
+
+
+@requires(PERSISTENT_MAPPINGS)
+def test_a_persistent_pin_does_not_notice_the_free(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """The callback flag of a persistent pin stays clear, and the info still calls it mapped."""
+    kept = mapped(gpu, gdr, gpu_allocator)
+
+    kept.buffer.free()
+
+    assert not kept.pin.callback_flag()
+    assert kept.pin.info().mapped
+
+
+@requires(TRADITIONAL_MAPPINGS)
+def test_a_revoked_pin_cannot_be_mapped(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """After the free, mapping a traditional pin gives EINVAL."""
+    pin = gdr.pin(gpu_buffer)
+    pin.map().unmap()
+    gpu_buffer.free()
+
+    with refused(errno.EINVAL):
+        pin.map()
+
+
+@requires(PERSISTENT_MAPPINGS)
+def test_a_persistent_pin_can_be_mapped_after_the_free(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """A persistent pin holds its memory, so a mapping made after the free shows the old data."""
+    content = filled(gpu_buffer)
+    pin = gdr.pin(gpu_buffer)
+
+    gpu_buffer.free()
+
+    assert pin.map().probe().shows(content)
+
+
+def test_a_freed_buffer_can_be_unmapped_and_unpinned(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """After the free, the unmap and the unpin succeed, and the connection goes on working."""
+    freed, other = mapped(gpu, gdr, gpu_allocator), mapped(gpu, gdr, gpu_allocator)
+    freed.buffer.free()
+
+    freed.mapping.unmap()
+    freed.pin.unpin()
+
+    assert not freed.is_visible()
+    assert other.is_visible()

@@ -1,0 +1,101 @@
+"""Resources: many, overlapping and repeated pins."""
+
+import errno
+from collections.abc import Callable
+
+import pytest
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, CudaError, Device
+from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
+from pytest_gdrcopy.gdr import Connection, GdrError
+from pytest_gdrcopy.markers import diagnoses, requires
+from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.requirements import IDLE_GPU, room
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, format_size
+
+from .support import assert_carries_data, filled, mapped
+
+
+@diagnoses("scattered-pages", "EAGAIN")
+@requires(room(16 * MIB))
+def test_overlapping_pins_each_show_their_own_range(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """Pins that overlap in every way can be mapped at once, and each shows its own pages."""
+    content = filled(gpu_buffer)
+    ranges = [(first * GPU_PAGE, pages * GPU_PAGE) for first in (0, 1, 2, 5, 14) for pages in (1, 2, 7, 18)]
+
+    mappings = [gdr.pin(gpu_buffer, size, offset=offset).map() for offset, size in ranges]
+
+    for (offset, size), mapping in zip(ranges, mappings, strict=True):
+        assert mapping.probe().shows(content[offset : offset + size])
+
+
+@diagnoses("scattered-pages", "EAGAIN")
+@requires(room(32 * MIB))
+def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """A large buffer, allocated among the holes that others left, can be mapped again and again."""
+    fillers = [gpu.allocate(GPU_BLOCK, gpu_allocator) for _ in range(8)]
+    for filler in fillers[::2]:
+        filler.free()
+    large = mapped(gpu, gdr, gpu_allocator, 16 * MIB)
+
+    for _ in range(3):
+        with gdr.pin(large.buffer) as pin:
+            assert pin.map().load(8, 16 * MIB - 8) == large.content[-8:]
+
+
+@requires(room(32 * MIB))
+def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
+    """A connection holds 300 mapped pins, and each shows its own page."""
+    buffer = gpu.allocate(300 * GPU_PAGE)
+    content = filled(buffer)
+    offsets = range(0, buffer.size, GPU_PAGE)
+
+    mappings = [gdr.pin(buffer, GPU_PAGE, offset=offset).map(8) for offset in offsets]
+
+    assert [mapping.load() for mapping in mappings] == [content[offset : offset + 8] for offset in offsets]
+
+
+def test_a_range_can_be_pinned_again_and_again(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """After a hundred cycles on one connection, a pin is as good as the first."""
+    content = filled(gpu_buffer)
+    for _ in range(100):
+        with gdr.pin(gpu_buffer) as pin:
+            assert pin.map(8).load() == content[:8]
+
+    assert_carries_data(gpu_buffer, gdr.pin(gpu_buffer).map(2 * GPU_PAGE))
+
+
+@pytest.mark.gdr_capacity
+@requires(IDLE_GPU)
+def test_running_out_of_room_is_survived(
+    gpu: Device, gdr: Connection, gdr_target: Target, record_property: Callable[[str, object], None]
+) -> None:
+    """Pinning until BAR1 or memory runs out ends in a refusal, after which all is as before. Records how much."""
+    first = mapped(gpu, gdr)
+    step = max(GPU_BLOCK, (gdr_target.gpu.free_memory or 0) // 256 // GPU_BLOCK * GPU_BLOCK)
+    total, limit, held = GPU_BLOCK, "memory", []
+    while step >= GPU_BLOCK:
+        buffer = None
+        try:
+            buffer = gpu.allocate(step)
+            held.append((gdr.pin(buffer), buffer))
+            total += step
+        except (CudaError, GdrError) as error:
+            if isinstance(error, CudaError) and error.result != OUT_OF_MEMORY:
+                raise
+            limit = (
+                "memory"
+                if buffer is None
+                else f"the pin, with {errno.errorcode.get(error.args[2], error.args[2])}"
+            )
+            step = step // 2 // GPU_BLOCK * GPU_BLOCK
+            if buffer:
+                buffer.free()
+    record_property("pinned_bytes", total)
+    record_property("recorded", f"{format_size(total)} could be pinned; the limit was {limit}")
+    for pin, buffer in held:
+        pin.unpin()
+        buffer.free()
+
+    assert first.is_visible()
+    mapped(gpu, gdr)

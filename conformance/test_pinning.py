@@ -1,0 +1,195 @@
+"""Pinning: what is accepted, what is refused, and what the info calls say of it."""
+
+import ctypes
+import dataclasses
+import errno
+
+import pytest
+
+from pytest_gdrcopy.cuda import Buffer, Device
+from pytest_gdrcopy.gdr import Connection, Pin, PinFlags
+from pytest_gdrcopy.hostmem import locate
+from pytest_gdrcopy.markers import Requirement, requires, upstream
+from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.requirements import ANY_LENGTH, DMABUF, FORCE_PCIE, GDRDRV, OLD_CALLS, X86, library
+from pytest_gdrcopy.units import GPU_PAGE, round_up
+
+from .support import assert_carries_data, assert_same, filled, quick, refused
+
+SPAN = 5 * GPU_PAGE
+TOKENS = Requirement(
+    "a driver that takes P2P tokens: traditional mappings, or gdrdrv before 2.5",
+    lambda t: GDRDRV.holds(t) and (t.flavor.mapping_mode == "traditional" or not t.driver_at_least("2.5")),
+)
+NO_FORCE_PCIE = Requirement(
+    "a driver that does not offer force-PCIe", lambda t: t.flavor.claims_force_pcie is False
+)
+
+
+def check_pin(pin: Pin, buffer: Buffer) -> None:
+    info = pin.info()
+    assert (info.va, info.mapped_size, info.mapped) == (buffer.address, SPAN, False)
+    assert_carries_data(buffer, pin.map())
+    pin.unpin()
+    pin.connection.close()
+
+
+@quick
+@upstream("basic")
+def test_a_buffer_can_be_pinned(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """gdr_pin_buffer gives a handle to the range that was asked for, which can be used and released."""
+    check_pin(gdr.pin(gpu_buffer, SPAN), gpu_buffer)
+
+
+@quick
+@requires(library("2.5"))
+@upstream("basic_v2")
+def test_a_buffer_can_be_pinned_with_v2(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """gdr_pin_buffer_v2 with no flag does what gdr_pin_buffer does."""
+    check_pin(gdr.pin(gpu_buffer, SPAN, flags=PinFlags.DEFAULT), gpu_buffer)
+
+
+@requires(FORCE_PCIE)
+@upstream("basic_v2_forcepci")
+def test_a_buffer_can_be_pinned_over_pcie(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """Where force-PCIe is supported, a pin with that flag works."""
+    check_pin(gdr.pin(gpu_buffer, SPAN, flags=PinFlags.FORCE_PCIE), gpu_buffer)
+
+
+@requires(TOKENS)
+@upstream("basic_with_tokens")
+def test_a_buffer_can_be_pinned_with_its_tokens(gpu: Device, gdr: Connection) -> None:
+    """A pin with the buffer's own P2P tokens works."""
+    buffer = gpu.allocate(SPAN)
+    check_pin(gdr.pin(buffer, tokens=buffer.p2p_tokens()), buffer)
+
+
+@requires(NO_FORCE_PCIE)
+def test_force_pcie_is_refused_where_it_is_not_offered(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """Where the attribute is 0, the force-PCIe flag gives EINVAL and is not ignored."""
+    gdr.pin(gpu_buffer, flags=PinFlags.DEFAULT).unpin()
+
+    with refused(errno.EINVAL):
+        gdr.pin(gpu_buffer, flags=PinFlags.FORCE_PCIE)
+
+
+@requires(ANY_LENGTH)
+@pytest.mark.parametrize(
+    ("offset", "size"),
+    [
+        (0, 1),
+        (0, GPU_PAGE),
+        (0, GPU_PAGE + 1),
+        (512, GPU_PAGE),
+        (GPU_PAGE - 1, 2),
+        (GPU_PAGE + 4096, 3 * GPU_PAGE - 4096),
+    ],
+    ids=["a-byte", "a-page", "a-page-and-a-byte", "a-shifted-page", "across-a-boundary", "to-a-boundary"],
+)
+def test_a_pin_is_rounded_out_to_whole_pages(
+    gdr: Connection, gpu_buffer: Buffer, gdr_target: Target, offset: int, size: int
+) -> None:
+    """The info gives the backend's page size, and exactly the pages that the range touches."""
+    page = gdr_target.pin_page
+    start = offset - offset % page
+
+    info = gdr.pin(gpu_buffer, size, offset=offset).info()
+
+    assert info.page_size == page
+    assert (info.va - gpu_buffer.address, info.mapped_size) == (start, round_up(offset + size, page) - start)
+
+
+def test_each_pin_has_its_own_handle_and_info(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """With many pins on a connection, each handle describes its own, also after others are released."""
+    pins = [gdr.pin(gpu_buffer, (1 + n % 3) * GPU_PAGE, offset=n * GPU_PAGE) for n in range(12)]
+    assert len({pin.handle for pin in pins}) == len(pins)
+
+    while pins:
+        assert [(pin.info().va, pin.info().mapped_size) for pin in pins] == [
+            (pin.address, pin.size) for pin in pins
+        ]
+        pins.pop(len(pins) // 2).unpin()
+
+
+def test_pinning_leaves_the_data_alone(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """Pinning, mapping, unmapping and unpinning change no byte of the buffer."""
+    content = filled(gpu_buffer)
+    with gdr.pin(gpu_buffer) as pin:
+        assert pin.map().probe().shows(content)
+
+    assert_same(gpu_buffer.read(), content)
+
+
+@requires(library("2.4"), OLD_CALLS)
+def test_the_old_and_new_info_calls_agree(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """gdr_get_info gives what gdr_get_info_v2 does, before, during and after a mapping."""
+    pin = gdr.pin(gpu_buffer, SPAN, offset=GPU_PAGE)
+    for step in lambda: None, pin.map, lambda: pin._mappings[0].unmap():
+        step()
+        assert pin.info(legacy=True) == dataclasses.replace(pin.info(), mapping_type=None)
+
+
+@pytest.mark.parametrize(
+    ("call", "size"),
+    [
+        pytest.param("gdr_get_info", 40, id="old", marks=requires(OLD_CALLS)),
+        pytest.param("gdr_get_info_v2", 48, id="v2", marks=requires(library("2.4"))),
+    ],
+)
+def test_an_info_call_stays_within_its_structure(gdr: Connection, gdr_pin: Pin, call: str, size: int) -> None:
+    """Each info call fills its own structure and writes nothing after it, as callers built on old headers need."""
+    memory = bytearray(b"\xa5" * 128)
+
+    assert gdr.library.unchecked(call, gdr.handle, gdr_pin.handle, locate(memory)[0]) == 0
+
+    assert ctypes.c_uint64.from_buffer(memory).value == gdr_pin.address
+    assert memory[size:] == b"\xa5" * (128 - size)
+
+
+@requires(GDRDRV, X86)
+def test_the_info_has_the_time_of_the_pin(gdr_pin: Pin) -> None:
+    """On x86-64, the deprecated timing fields hold the cycles that the pin took and the clock's rate."""
+    info = gdr_pin.info()
+
+    assert info.tm_cycles > 0
+    assert info.cycles_per_ms > 0
+
+
+@requires(DMABUF)
+def test_the_info_has_no_time_on_dmabuf(gdr_pin: Pin) -> None:
+    """On the dma-buf backend both timing fields are 0."""
+    info = gdr_pin.info()
+
+    assert (info.va, info.tm_cycles, info.cycles_per_ms) == (gdr_pin.address, 0, 0)
+
+
+@pytest.mark.parametrize("what", ["null", "no-bytes", "more-than-the-gpu-has"])
+def test_an_impossible_range_is_refused(
+    gdr: Connection, gpu_buffer: Buffer, gdr_target: Target, what: str
+) -> None:
+    """NULL, a size of zero, and a size beyond the GPU's memory are refused, and the connection goes on working."""
+    address, size = {
+        "null": (0, GPU_PAGE),
+        "no-bytes": (gpu_buffer.address, 0),
+        # A whole number of 4 GiB more than the buffer, which a size cut to 32 bits would not notice.
+        "more-than-the-gpu-has": (
+            gpu_buffer.address,
+            round_up(gdr_target.gpu.total_memory or 1, 1 << 32) + GPU_PAGE,
+        ),
+    }[what]
+
+    with refused():
+        gdr.pin(address, size)
+
+    assert_carries_data(gpu_buffer, gdr.pin(gpu_buffer, GPU_PAGE).map())
+
+
+def test_a_pin_needs_somewhere_to_put_its_handle(gpu: Device, gdr: Connection) -> None:
+    """A NULL pointer for the handle gives EINVAL."""
+    buffer = gpu.allocate(GPU_PAGE)
+    gdr.pin(buffer).unpin()
+
+    assert (
+        gdr.library.unchecked("gdr_pin_buffer", gdr.handle, buffer.address, GPU_PAGE, 0, 0, None)
+        == errno.EINVAL
+    )

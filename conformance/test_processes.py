@@ -1,0 +1,188 @@
+"""Isolation between processes, through the library."""
+
+import errno
+import os
+from collections.abc import Callable
+
+import pytest
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.driverfile import ask
+from pytest_gdrcopy.gdr import Connection, Pin
+from pytest_gdrcopy.isolation.peer import Peer
+from pytest_gdrcopy.isolation.process import run_forked
+from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.markers import requires, upstream
+from pytest_gdrcopy.requirements import GDRDRV
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
+
+from .support import assert_carries_data, filled, mapped, quick, refused
+
+THEIRS = 0x6B
+
+
+@quick
+@requires(GDRDRV)
+@upstream("invalidation_fork_after_gdr_map")
+def test_a_fork_does_not_inherit_a_mapping(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator, _workbench: Workbench
+) -> None:
+    """A forked child has no page of its parent's mapping, and the parent keeps it all."""
+    ours = mapped(gpu, gdr, gpu_allocator)
+
+    seen, held = run_forked(lambda: (ours.mapping.probe(), _workbench.host.holdings()))
+
+    assert not seen.shows(ours.content)
+    assert [item for item in held if item.startswith("mapping")] == []
+    assert ours.is_visible()
+
+
+@quick
+@requires(GDRDRV)
+@upstream("invalidation_fork_child_gdr_map_parent")
+def test_a_fork_cannot_map_its_parents_pin(gdr_pin: Pin, gpu_buffer: Buffer) -> None:
+    """A forked child that maps its parent's pin gets EACCES, and the parent can still map it."""
+    gdr_pin.map().unmap()
+
+    with refused(errno.EACCES):
+        run_forked(lambda: gdr_pin.map().address)
+
+    assert_carries_data(gpu_buffer, gdr_pin.map(GPU_PAGE))
+
+
+CALLS: dict[str, Callable[[Pin], object]] = {
+    "pin": lambda pin: pin.connection.pin(pin.address, pin.size).handle,
+    "info": lambda pin: pin.info(),
+    "callback-flag": lambda pin: pin.callback_flag(),
+    "unpin": lambda pin: pin.unpin(),
+}
+
+
+@requires(GDRDRV)
+@pytest.mark.parametrize("call", CALLS)
+def test_a_fork_cannot_use_its_parents_connection(gpu: Device, gdr: Connection, call: str) -> None:
+    """Each call on an inherited connection gives EACCES, and the parent's pin is untouched."""
+    buffer = gpu.allocate(GPU_PAGE)
+    pin = gdr.pin(buffer)
+    CALLS[call](gdr.pin(buffer))
+
+    with refused(errno.EACCES):
+        run_forked(lambda: CALLS[call](pin))
+
+    assert_carries_data(buffer, pin.map())
+
+
+@requires(GDRDRV)
+def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+    """When a child closes the connection's fd and exits, its parent's pins and mappings go on working."""
+    ours = mapped(gpu, gdr)
+    (fd,) = _workbench.host.driver_fds()
+
+    run_forked(lambda: _workbench.host.close_driver(fd))
+
+    assert ours.is_visible()
+    assert ours.pin.info().mapped
+
+
+@requires(GDRDRV)
+@upstream("invalidation_fork_child_gdr_pin_parent_with_tokens")
+def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+    """A process that knows another's address and P2P tokens cannot pin that memory."""
+    ours = mapped(gpu, gdr)
+    address, tokens = ours.buffer.address, ours.buffer.p2p_tokens()
+
+    with refused():
+        run_forked(lambda: gdr.library.open("gdrdrv").pin(address, GPU_PAGE, tokens=tokens).handle)
+    with refused():  # library 2.6 drops the tokens, so also put it to the driver
+        run_forked(
+            lambda: ask(_workbench.host, _workbench.host.open_driver(), "pin", address, GPU_PAGE, *tokens)
+        )
+
+
+def through_a_borrowed_fd(theirs: Workbench, borrowed: int, allocator: Allocator, call: str) -> None:
+    """In the peer. Its first pin has the same handle as ours, so with our fd its calls mean our pin."""
+    buffer = theirs.gpu.allocate(GPU_PAGE, allocator)
+    known = theirs.host.driver_fds()
+    pin = theirs.gdr.pin(buffer)
+    pin.map().unmap()
+    (own,) = theirs.host.driver_fds() - known
+    saved = os.dup(own)
+    os.dup2(borrowed, own)
+    try:
+        (theirs.gdr.pin(buffer).unpin if call == "pin" else pin.map().unmap)()
+    finally:
+        os.dup2(saved, own, inheritable=False)
+        os.close(saved)
+
+
+def lend_the_fd(ours: Workbench, peer: Peer, allocator: Allocator, call: str) -> None:
+    buffer = ours.gpu.allocate(GPU_PAGE, allocator)
+    pin = ours.gdr.pin(buffer)
+    (fd,) = ours.host.driver_fds()
+
+    with refused(errno.EACCES):
+        peer.call(through_a_borrowed_fd, peer._workbench, peer.send_fd(fd), allocator, call)
+
+    assert_carries_data(buffer, pin.map())
+
+
+@requires(GDRDRV)
+@upstream("invalidation_unix_sock_shared_fd_gdr_pin_buffer")
+def test_a_passed_fd_cannot_pin(
+    gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _workbench: Workbench
+) -> None:
+    """A process that was sent the connection's fd gets EACCES when it pins its own memory through it."""
+    lend_the_fd(_workbench, gdr_peer, gpu_allocator, "pin")
+
+
+@requires(GDRDRV)
+@upstream("invalidation_unix_sock_shared_fd_gdr_map")
+def test_a_passed_fd_cannot_map(
+    gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _workbench: Workbench
+) -> None:
+    """A process that was sent the connection's fd gets EACCES when it maps the sender's pin."""
+    lend_the_fd(_workbench, gdr_peer, gpu_allocator, "map")
+
+
+@upstream("invalidation_fork_access_after_free")
+def test_an_old_mapping_never_shows_another_process(
+    gpu: Device, gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator
+) -> None:
+    """After a free, the mapping does not show what another process puts in GPU memory."""
+    gdr_peer.gpu.free_memory()  # its context must not be what takes the freed memory
+    ours = mapped(gpu, gdr, gpu_allocator)
+    ours.buffer.free()
+
+    for _ in range(3):
+        theirs = gdr_peer.gpu.allocate(GPU_BLOCK, gpu_allocator)
+        theirs.fill(THEIRS)
+        assert gdr_peer.gdr.pin(theirs).map().probe().shows(THEIRS)
+
+    assert not ours.mapping.probe().shows(THEIRS)
+
+
+@upstream("invalidation_fork_map_and_free")
+def test_a_peers_free_leaves_the_mapping_alone(
+    gpu: Device, gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator
+) -> None:
+    """When another process frees, unmaps, unpins and closes, our mapping with the same handle is untouched."""
+    ours, theirs = mapped(gpu, gdr, gpu_allocator), mapped(gdr_peer.gpu, gdr_peer.gdr, gpu_allocator)
+
+    for step in theirs.buffer.free, theirs.mapping.unmap, theirs.pin.unpin, gdr_peer.gdr.close:
+        step()
+        assert ours.is_visible()
+        assert not ours.pin.callback_flag()
+
+
+def test_two_processes_write_only_their_own_memory(
+    gpu: Device, gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator
+) -> None:
+    """Two processes with mappings on one GPU each read and write their own buffer."""
+    ours = mapped(gpu, gdr, gpu_allocator, 4 * GPU_PAGE)
+    theirs = mapped(gdr_peer.gpu, gdr_peer.gdr, gpu_allocator, 4 * GPU_PAGE)
+
+    assert_carries_data(theirs.buffer, theirs.mapping)
+    assert ours.is_visible()
+    content = filled(theirs.buffer)
+    assert_carries_data(ours.buffer, ours.mapping)
+    assert theirs.mapping.probe().shows(content)

@@ -1,0 +1,92 @@
+"""Lifetime: what an unmap, an unpin and a close do to a mapping, and to its neighbours."""
+
+import pytest
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.gdr import Connection
+from pytest_gdrcopy.markers import requires, upstream
+from pytest_gdrcopy.requirements import RELEASE_WHILE_MAPPED
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
+
+from .support import assert_carries_data, assert_same, filled, mapped, quick
+
+
+@pytest.mark.parametrize("size", [8, GPU_PAGE + 8, GPU_BLOCK], ids=lambda size: f"{size}B")
+def test_unmap_removes_the_whole_mapping(gdr: Connection, gpu_buffer: Buffer, size: int) -> None:
+    """After the unmap no page of the mapping is left, its last partial one included."""
+    content = filled(gpu_buffer)
+    mapping = gdr.pin(gpu_buffer).map(size)
+    assert mapping.probe().shows(content)
+
+    mapping.unmap()
+
+    assert not mapping.probe().shows(content)
+
+
+def test_unmap_leaves_other_mappings_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """Unmapping one of many mappings that lie side by side leaves every other whole."""
+    live = [mapped(gpu, gdr, gpu_allocator, 2 * GPU_PAGE) for _ in range(6)]
+
+    while live:
+        live.pop(len(live) // 2).mapping.unmap()
+        assert all(each.is_visible() and each.pin.info().mapped for each in live)
+
+
+def test_unpin_leaves_another_pin_of_the_buffer_alone(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """Releasing a pin does nothing to an older or a newer pin of the same memory."""
+    older = mapped(gpu, gdr, gpu_allocator, 4 * GPU_PAGE)
+    released, newer = gdr.pin(older.buffer).map(), gdr.pin(older.buffer).map()
+
+    released.pin.unpin()
+
+    assert older.is_visible()
+    assert_carries_data(older.buffer, newer)
+
+
+@requires(RELEASE_WHILE_MAPPED)
+def test_unpin_revokes_a_live_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """Unpinning without the unmap takes the whole mapping away, and leaves the buffer's data as it was."""
+    abandoned = mapped(gpu, gdr, gpu_allocator)
+
+    abandoned.pin.unpin(unmap=False)
+
+    assert not abandoned.is_visible()
+    assert_same(abandoned.buffer.read(), abandoned.content)
+
+
+@requires(RELEASE_WHILE_MAPPED)
+def test_unpin_revokes_only_its_own_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """Unpinning without the unmap does nothing to the mappings made before and after, or to another connection's."""
+    elsewhere = mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator, 2 * GPU_BLOCK)
+    left, middle, right = (mapped(gpu, gdr, gpu_allocator) for _ in range(3))
+
+    middle.pin.unpin(unmap=False)
+
+    assert [each.is_visible() for each in (left, middle, right, elsewhere)] == [True, False, True, True]
+
+
+@quick
+@requires(RELEASE_WHILE_MAPPED)
+@upstream("invalidation_access_after_gdr_close")
+def test_close_revokes_every_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """After gdr_close, none of the connection's mappings shows its memory."""
+    abandoned = [mapped(gpu, gdr, gpu_allocator) for _ in range(3)]
+
+    gdr.close(release=False)
+
+    assert [each.is_visible() for each in abandoned] == [False] * 3
+
+
+def test_close_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """Closing a connection that still has pins does nothing to another's pins of the same memory."""
+    kept = mapped(gpu, gdr, gpu_allocator, 4 * GPU_PAGE)
+    closed = gdr.library.open(gdr.backend)
+    for _ in range(3):
+        closed.pin(kept.buffer)
+
+    closed.close(release=False)
+
+    assert kept.is_visible()
+    assert_carries_data(kept.buffer, gdr.pin(kept.buffer).map())

@@ -1,0 +1,105 @@
+"""A soak: random operations, with a model that says what every mapping should show."""
+
+import random
+from dataclasses import dataclass
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.gdr import Connection, Mapping, Pin
+from pytest_gdrcopy.markers import requires
+from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.requirements import room
+from pytest_gdrcopy.units import GPU_PAGE, MIB
+
+from .support import assert_same, extended
+
+STEPS = 5000
+PAGES = 8
+MOST_BUFFERS, MOST_PINS = 6, 16
+
+
+@dataclass
+class ModelPin:
+    pin: Pin
+    buffer: Buffer
+    memory: memoryview  # the pinned part of what the buffer should hold
+    mapping: Mapping | None = None
+
+
+class Soak:
+    def __init__(self, gpu: Device, gdr: Connection, allocator: Allocator, target: Target) -> None:
+        self.gpu, self.gdr, self.allocator = gpu, gdr, allocator
+        self.persistent = target.flavor.mapping_mode == "persistent"
+        self.random = random.Random(target.settings.seed)
+        self.buffers: dict[Buffer, bytearray] = {}
+        self.pins: list[ModelPin] = []
+
+    def step(self) -> None:
+        draw = self.random.random()
+        if not self.buffers or (draw < 0.04 and len(self.buffers) < MOST_BUFFERS):
+            buffer = self.gpu.allocate(PAGES * GPU_PAGE, self.allocator)
+            self.buffers[buffer] = bytearray(self.random.randbytes(buffer.size))
+            buffer.write(self.buffers[buffer])
+        elif not self.pins or draw < 0.3:
+            self.use_buffer(self.random.choice(list(self.buffers)))
+        else:
+            self.use_pin(self.random.choice(self.pins))
+
+    def use_buffer(self, buffer: Buffer) -> None:
+        draw, memory = self.random.random(), self.buffers[buffer]
+        if draw < 0.4 and len(self.pins) < MOST_PINS:
+            start, end = sorted(GPU_PAGE * page for page in self.random.sample(range(PAGES + 1), 2))
+            self.pins.append(
+                ModelPin(
+                    self.gdr.pin(buffer, end - start, offset=start), buffer, memoryview(memory)[start:end]
+                )
+            )
+        elif draw < 0.7:
+            part = self.part_of(buffer.size)
+            memory[part] = self.random.randbytes(part.stop - part.start)
+            buffer.write(memory[part], part.start)
+        else:
+            assert_same(buffer.read(), memory, what="the buffer")
+            if draw > 0.9:
+                buffer.free()
+                del self.buffers[buffer]
+
+    def use_pin(self, model: ModelPin) -> None:
+        draw, mapping = self.random.random(), model.mapping
+        revoked = model.buffer.freed and not self.persistent
+        assert model.pin.callback_flag() == revoked
+        assert model.pin.info().mapped == (mapping is not None and not revoked)
+        if mapping:
+            assert mapping.probe().shows(model.memory) != revoked
+        if draw < 0.1 or revoked:
+            model.pin.unpin()
+            self.pins = [other for other in self.pins if other is not model]
+        elif mapping is None:
+            model.mapping = model.pin.map()
+        elif draw < 0.2:
+            mapping.unmap()
+            model.mapping = None
+        else:
+            part = self.part_of(mapping.size)
+            if draw < 0.6:
+                model.memory[part] = self.random.randbytes(part.stop - part.start)
+                mapping.write(model.memory[part], part.start)
+            assert_same(mapping.read(part.stop - part.start, part.start), model.memory[part])
+
+    def part_of(self, size: int) -> slice:
+        start = self.random.randrange(size)
+        return slice(start, min(size, start + 1 + self.random.getrandbits(self.random.randrange(1, 15))))
+
+
+@extended
+@requires(room(48 * MIB))
+def test_random_operations_match_the_model(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator, gdr_target: Target
+) -> None:
+    """Thousands of random allocations, pins, maps, copies and releases do just what a simple model says."""
+    soak = Soak(gpu, gdr, gpu_allocator, gdr_target)
+    step = 0
+    try:
+        for step in range(STEPS):  # noqa: B007
+            soak.step()
+    finally:
+        print(f"--gdr-seed={gdr_target.settings.seed} reached step {step + 1} of {STEPS}")

@@ -1,0 +1,66 @@
+"""Threads: a connection belongs to the process, and copies need no lock."""
+
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.gdr import Connection, Mapping
+from pytest_gdrcopy.markers import diagnoses, upstream
+from pytest_gdrcopy.units import GPU_PAGE
+
+from .support import assert_carries_data, assert_same, filled, fresh_content, in_threads, mapped, quick
+
+THREADS = 4
+
+
+@quick
+@diagnoses("thread-check", "EACCES")
+@upstream("basic_child_thread_pins_buffer")
+def test_any_thread_can_use_the_connection(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """Other threads can pin, map, release and close: alone, one after another, and side by side."""
+    content = filled(gpu_buffer)
+
+    def cycle(_: int) -> None:
+        with gdr.pin(gpu_buffer) as pin:
+            assert pin.map().probe().shows(content)
+
+    in_threads(cycle)
+    (mapping,) = in_threads(lambda _: gdr.pin(gpu_buffer).map())
+    assert mapping.probe().shows(content)
+    in_threads(lambda _: mapping.pin.unpin())
+    in_threads(cycle, 2)
+    in_threads(lambda _: (gdr.close(), gpu_buffer.free()))  # type: ignore[func-returns-value]
+
+
+@diagnoses("thread-check", "EACCES")
+def test_a_connection_outlives_the_thread_that_opened_it(gdr: Connection, gpu_buffer: Buffer) -> None:
+    """A connection that was opened by a thread that has ended goes on working."""
+    (connection,) = in_threads(lambda _: gdr.library.open(gdr.backend))
+
+    assert_carries_data(gpu_buffer, connection.pin(gpu_buffer, GPU_PAGE).map())
+
+
+def test_threads_with_their_own_connections_run_freely(
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator
+) -> None:
+    """Threads that pin and map at the same time, each on its own connection, each see their own buffer."""
+    own = [mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator, GPU_PAGE) for _ in range(THREADS)]
+
+    def churn(number: int) -> None:
+        for _ in range(15):
+            with own[number].pin.connection.pin(own[number].buffer) as pin:
+                assert pin.map().load(64) == own[number].content[:64]
+
+    in_threads(churn, THREADS)
+
+
+def test_threads_copy_at_the_same_time(gpu_buffer: Buffer, gdr_mapping: Mapping) -> None:
+    """Threads that copy to and from their own parts of one mapping do not disturb one another."""
+    share = 2 * GPU_PAGE + 61
+    contents = [[fresh_content(share) for _ in range(8)] for _ in range(THREADS)]
+
+    def copy(number: int) -> None:
+        for content in contents[number]:
+            gdr_mapping.write(content, number * share)
+            assert_same(gdr_mapping.read(share, number * share), content)
+
+    in_threads(copy, THREADS)
+
+    assert_same(gpu_buffer.read(THREADS * share), b"".join(own[-1] for own in contents))
