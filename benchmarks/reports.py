@@ -59,11 +59,7 @@ def make_node(number: int, folder: Path) -> Path:
     """One node in 50 is slow, and one in 10 fails a claim."""
     report = full_size_report(f"node{number:04}", slowdown=1.5 if number % 50 == 7 else 1.0)
     if number % 10 == 3:
-        report["cases"][number % 130] |= {
-            "outcome": "failed",
-            "message": "wrong data",
-            "details": "a line\n" * 50,
-        }
+        report["cases"][number % 130] |= {"outcome": "failed", "message": "wrong data", "details": "a line\n" * 50}
     path = folder / f"node{number:04}.json"
     path.write_text(to_json(report))
     return path

@@ -43,9 +43,7 @@ def assert_comes_back(watched: list[Gauge], hold: Callable[[], Callable[[], obje
         release()
         responded |= bool(risen)
         deadline = time.monotonic() + SETTLING_TIME
-        while (
-            suspects := [g for g in risen if g.read() - before[g] >= g.step]
-        ) and time.monotonic() < deadline:
+        while (suspects := [g for g in risen if g.read() - before[g] >= g.step]) and time.monotonic() < deadline:
             time.sleep(0.01)
         if not suspects:
             break

@@ -45,9 +45,7 @@ class Mapped(NamedTuple):
         return self.mapping.probe().shows(self.content)
 
 
-def mapped(
-    gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMALLOC, size: int = GPU_BLOCK
-) -> Mapped:
+def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMALLOC, size: int = GPU_BLOCK) -> Mapped:
     """A new buffer, filled, pinned and mapped, with the control that the mapping shows it."""
     buffer = gpu.allocate(size, allocator)
     content = filled(buffer)

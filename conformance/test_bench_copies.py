@@ -23,9 +23,7 @@ CHUNK = 4 * MIB
 TWO_SOCKETS = Requirement(
     "CPUs both on the GPU's NUMA node and off it",
     lambda t: (
-        str(t.gpu.numa_node) in t.node.numa_cpus
-        and len(t.node.numa_cpus) > 1
-        and t.settings.bench.affinity == "near"
+        str(t.gpu.numa_node) in t.node.numa_cpus and len(t.node.numa_cpus) > 1 and t.settings.bench.affinity == "near"
     ),
 )
 

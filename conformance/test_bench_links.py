@@ -4,14 +4,7 @@ import pytest
 
 from pytest_gdrcopy.bench.figures import PEER_PREFIX
 from pytest_gdrcopy.bench.harness import Bench
-from pytest_gdrcopy.bench.matrix import (
-    ALL_METHODS,
-    DEFAULT_METHODS,
-    Method,
-    can_reach,
-    peer_access,
-    time_transfer,
-)
+from pytest_gdrcopy.bench.matrix import ALL_METHODS, DEFAULT_METHODS, Method, can_reach, peer_access, time_transfer
 from pytest_gdrcopy.cuda import Buffer
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable
 from pytest_gdrcopy.isolation.workbench import Workbench

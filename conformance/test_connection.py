@@ -36,9 +36,7 @@ def test_connections_work_side_by_side(gpu: Device, gdr_library: Library, gdr_ta
         assert_carries_data(each.buffer, each.mapping)
 
 
-def test_a_connection_can_be_opened_again(
-    gpu_buffer: Buffer, gdr_library: Library, gdr_target: Target
-) -> None:
+def test_a_connection_can_be_opened_again(gpu_buffer: Buffer, gdr_library: Library, gdr_target: Target) -> None:
     """After the last connection is closed, a new one works."""
     for _ in range(3):
         with gdr_library.open(gdr_target.flavor.backend) as connection:
@@ -57,9 +55,7 @@ def test_the_connection_is_closed_on_exec(gdr: Connection, _workbench: Workbench
 def test_the_library_exports_what_its_version_promises(gdr_library: Library) -> None:
     """Every function of the release that the library claims to be is there, the old ones too."""
     promised = {
-        name
-        for name, (since, _) in FUNCTIONS.items()
-        if version_key(since) <= version_key(gdr_library.version)
+        name for name, (since, _) in FUNCTIONS.items() if version_key(since) <= version_key(gdr_library.version)
     }
     assert promised
 

@@ -17,9 +17,7 @@ consumer = pytest.mark.gdr_consumer
 
 
 @pytest.fixture
-def theirs(
-    request: pytest.FixtureRequest, gdr_library: Library, _workbench: Workbench
-) -> Callable[[], Connection]:
+def theirs(request: pytest.FixtureRequest, gdr_library: Library, _workbench: Workbench) -> Callable[[], Connection]:
     """Connects as the consumer would: through the library that the loader gives it, whichever is under test."""
     (name,), target = next(request.node.iter_markers("gdr_consumer")).args, _workbench.target
 
@@ -29,7 +27,7 @@ def theirs(
                 pytest.xfail(obstacle)
             pytest.fail(obstacle, pytrace=False)
         found = library_of(name, target.node)
-        connection = _workbench.library(found and found.path).open(target.flavor.backend)
+        connection = _workbench.library(found.path if found else None).open(target.flavor.backend)
         if CONSUMERS[name].asks_driver_version:
             connection.driver_version()
         return connection

@@ -51,17 +51,13 @@ def test_every_pair_of_alignments(buffer: Buffer, mapping: Mapping, direction: s
 @both_directions
 def test_every_size_up_to_a_host_page(buffer: Buffer, mapping: Mapping, direction: str) -> None:
     """Each size from 257 to 4200 bytes, past the longest unrolled loop, is copied exactly."""
-    shapes = (
-        (size, size * 7 // 64 % 64 * (size // 64 % 2), size // 128 % 3 * 8) for size in range(257, 4201)
-    )
+    shapes = ((size, size * 7 // 64 % 64 * (size // 64 % 2), size // 128 % 3 * 8) for size in range(257, 4201))
     sweep(direction, buffer, mapping, shapes)
 
 
 @extended
 @both_directions
-def test_every_small_size_at_every_pair_of_alignments(
-    buffer: Buffer, mapping: Mapping, direction: str
-) -> None:
+def test_every_small_size_at_every_pair_of_alignments(buffer: Buffer, mapping: Mapping, direction: str) -> None:
     """Each size from 1 to 130 bytes is copied exactly, for all 4,096 pairs of alignments."""
     sweep(direction, buffer, mapping, itertools.product(range(1, 131), ALIGNMENTS, ALIGNMENTS))
 
@@ -74,9 +70,7 @@ def test_sizes_around_each_power_of_two(buffer: Buffer, mapping: Mapping, direct
 
 
 @both_directions
-@pytest.mark.parametrize(
-    "page", [4 * KIB, GPU_PAGE, GPU_BLOCK], ids=lambda page: format_size(page).replace(" ", "")
-)
+@pytest.mark.parametrize("page", [4 * KIB, GPU_PAGE, GPU_BLOCK], ids=lambda page: format_size(page).replace(" ", ""))
 def test_sizes_around_a_page(gpu: Device, gdr: Connection, direction: str, page: int) -> None:
     """Copies that end just before, at and just after the end of a host page, a GPU page or a block are exact."""
     buffer = gpu.allocate(page + GPU_PAGE * 2 - page % GPU_PAGE)
@@ -130,9 +124,7 @@ def fenced() -> Iterator[memoryview]:
 
 
 @both_directions
-def test_a_copy_stays_within_its_bounds(
-    gpu: Device, gdr: Connection, fenced: memoryview, direction: str
-) -> None:
+def test_a_copy_stays_within_its_bounds(gpu: Device, gdr: Connection, fenced: memoryview, direction: str) -> None:
     """A copy at the very start or end of a mapping, or of a host page with none beside it, does not fault."""
     buffer = gpu.allocate(GPU_PAGE)
     mapping = gdr.pin(buffer).map()

@@ -74,9 +74,7 @@ def test_a_whole_mapping_is_copied(gpu_buffer: Buffer, gdr_mapping: Mapping, dir
 
 @requires(room(LARGE))
 @both_directions
-def test_tens_of_mebibytes_are_copied(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator, direction: str
-) -> None:
+def test_tens_of_mebibytes_are_copied(gpu: Device, gdr: Connection, gpu_allocator: Allocator, direction: str) -> None:
     """One copy of more than 32 MiB, odd at both ends, arrives whole and no further."""
     buffer = gpu.allocate(LARGE, gpu_allocator)
     check_copies(direction, buffer, gdr.pin(buffer).map(), [Copy(LARGE - 1001, 67, 3)])

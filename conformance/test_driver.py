@@ -1,6 +1,7 @@
 """gdrdrv's own interface, past the library's filter. Only handles that the driver gave out are used."""
 
 import errno
+import itertools
 
 import pytest
 
@@ -27,9 +28,7 @@ ON_A_HANDLE = "unpin", "callback_flag", "info", "info_v2", "mapping_type", "mmap
 
 
 def each_of(*names: str) -> pytest.MarkDecorator:
-    return pytest.mark.parametrize(
-        "operation", [pytest.param(n, marks=requires(driver(OPERATIONS[n]))) for n in names]
-    )
+    return pytest.mark.parametrize("operation", [pytest.param(n, marks=requires(driver(OPERATIONS[n]))) for n in names])
 
 
 @pytest.fixture
@@ -79,9 +78,7 @@ def test_a_passed_fd_is_refused(file: DriverFile, buffer: Buffer, gdr_peer: Peer
     handle = pin_after_control(file, buffer, operation)
 
     with refused(errno.EACCES):
-        gdr_peer.call(
-            attempt, gdr_peer._workbench.host, gdr_peer.send_fd(file.fd), operation, buffer.address, handle
-        )
+        gdr_peer.call(attempt, gdr_peer._workbench.host, gdr_peer.send_fd(file.fd), operation, buffer.address, handle)
 
     assert_still_usable(file, buffer, handle)
 
@@ -117,9 +114,7 @@ def test_handles_never_share_an_mmap_offset(file: DriverFile, buffer: Buffer) ->
     sizes = [SPAN, GPU_PAGE, SPAN, 2 * GPU_PAGE, GPU_PAGE]
     ranges = sorted((file.pin(buffer.address, size) * file.host.page_size, size) for size in sizes)
 
-    assert all(
-        start + size <= following for (start, size), (following, _) in zip(ranges, ranges[1:], strict=False)
-    )
+    assert all(start + size <= following for (start, size), (following, _) in itertools.pairwise(ranges))
 
 
 @requires(driver("2.5"))

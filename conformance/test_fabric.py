@@ -16,8 +16,7 @@ from .support import assert_same, filled
 
 POSIX = feature("posix-handles")
 each_handle = pytest.mark.parametrize(
-    "handle",
-    [pytest.param("posix-fd", marks=requires(POSIX)), pytest.param("fabric", marks=requires(FABRIC))],
+    "handle", [pytest.param("posix-fd", marks=requires(POSIX)), pytest.param("fabric", marks=requires(FABRIC))]
 )
 
 

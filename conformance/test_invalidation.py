@@ -39,9 +39,7 @@ def test_free_revokes_the_mapping(gdr: Connection, gpu_buffer: Buffer) -> None:
 @quick
 @requires(PERSISTENT_MAPPINGS)
 @upstream("invalidation_access_after_free")
-def test_a_persistent_mapping_outlives_the_free(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_a_persistent_mapping_outlives_the_free(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """A persistent mapping keeps its data after the free, and can still be written."""
     kept = mapped(gpu, gdr, gpu_allocator)
 
@@ -70,11 +68,7 @@ def test_free_revokes_mappings_of_any_size(gpu: Device, gdr: Connection, gpu_all
 def test_free_revokes_every_mapping_of_the_buffer(gdr: Connection, gpu_buffer: Buffer) -> None:
     """A free revokes all of a buffer's mappings: overlapping ones, a pin's second, and another connection's."""
     gpu_buffer.fill(OLD)
-    pins = [
-        gdr.pin(gpu_buffer),
-        gdr.pin(gpu_buffer, offset=GPU_PAGE),
-        gdr.library.open(gdr.backend).pin(gpu_buffer),
-    ]
+    pins = [gdr.pin(gpu_buffer), gdr.pin(gpu_buffer, offset=GPU_PAGE), gdr.library.open(gdr.backend).pin(gpu_buffer)]
     pins[0].map(GPU_PAGE).unmap()
     mappings = [pin.map() for pin in pins]
     assert all(mapping.probe().shows(OLD) for mapping in mappings)
@@ -108,9 +102,7 @@ def test_free_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_a
     assert other.is_visible()
 
 
-def test_an_old_mapping_never_shows_new_memory(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_an_old_mapping_never_shows_new_memory(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """After a free, the mapping does not show what is allocated next."""
     old = mapped(gpu, gdr, gpu_allocator)
     old.buffer.free()
@@ -120,9 +112,7 @@ def test_an_old_mapping_never_shows_new_memory(
     assert not old.mapping.probe().shows(NEW)
 
 
-def test_an_old_mapping_never_writes_new_memory(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_an_old_mapping_never_writes_new_memory(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """After a free, stores through the mapping do not reach what is allocated next."""
     old = mapped(gpu, gdr, gpu_allocator)
     old.buffer.free()
@@ -162,9 +152,7 @@ def test_free_sets_the_callback_flag(gpu: Device, gdr: Connection, gpu_allocator
 
 
 @requires(PERSISTENT_MAPPINGS)
-def test_a_persistent_pin_does_not_notice_the_free(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_a_persistent_pin_does_not_notice_the_free(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """The callback flag of a persistent pin stays clear, and the info still calls it mapped."""
     kept = mapped(gpu, gdr, gpu_allocator)
 
@@ -196,9 +184,7 @@ def test_a_persistent_pin_can_be_mapped_after_the_free(gdr: Connection, gpu_buff
     assert pin.map().probe().shows(content)
 
 
-def test_a_freed_buffer_can_be_unmapped_and_unpinned(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_a_freed_buffer_can_be_unmapped_and_unpinned(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """After the free, the unmap and the unpin succeed, and the connection goes on working."""
     freed, other = mapped(gpu, gdr, gpu_allocator), mapped(gpu, gdr, gpu_allocator)
     freed.buffer.free()

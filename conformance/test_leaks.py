@@ -22,9 +22,7 @@ HELD = 16 * MIB
 PINS = 4
 CYCLES = 64
 Release = Callable[[], object]
-SHARED_GPU = Requirement(
-    "a GPU that is in use; on an idle one its sibling runs", lambda t: not IDLE_GPU.holds(t)
-)
+SHARED_GPU = Requirement("a GPU that is in use; on an idle one its sibling runs", lambda t: not IDLE_GPU.holds(t))
 GLIBC = Requirement("glibc's mallinfo", lambda t: hasattr(ctypes.CDLL(None), "mallinfo"))
 
 
@@ -36,9 +34,7 @@ def pinned(gpu: Device, gdr: Connection, allocator: Allocator) -> Buffer:
     return buffer
 
 
-def assert_steady(
-    cycle: Callable[[], object], measure: Callable[[], int], unit: str, least: int = CYCLES // 8
-) -> None:
+def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit: str, least: int = CYCLES // 8) -> None:
     """The first rounds may fill caches, so it fails only if every round grows."""
     __tracebackhide__ = True
     for _ in range(ATTEMPTS):
@@ -103,9 +99,7 @@ def test_heap_memory_comes_back(gpu: Device, gdr: Connection, cycle: str) -> Non
 
     mallinfo = ctypes.CFUNCTYPE(HeapInfo)(("mallinfo", ctypes.CDLL(None)))
     smallest_chunk = 32
-    assert_steady(
-        cycles(gdr, gpu.allocate(MIB))[cycle], lambda: mallinfo().in_use, "bytes", CYCLES * smallest_chunk
-    )
+    assert_steady(cycles(gdr, gpu.allocate(MIB))[cycle], lambda: mallinfo().in_use, "bytes", CYCLES * smallest_chunk)
 
 
 @requires(DMABUF)

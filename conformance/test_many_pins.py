@@ -83,11 +83,7 @@ def test_running_out_of_room_is_survived(
         except (CudaError, GdrError) as error:
             if isinstance(error, CudaError) and error.result != OUT_OF_MEMORY:
                 raise
-            limit = (
-                "memory"
-                if buffer is None
-                else f"the pin, with {errno.errorcode.get(error.args[2], error.args[2])}"
-            )
+            limit = "memory" if buffer is None else f"the pin, with {errno.errorcode.get(error.args[2], error.args[2])}"
             step = step // 2 // GPU_BLOCK * GPU_BLOCK
             if buffer:
                 buffer.free()

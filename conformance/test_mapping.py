@@ -11,16 +11,7 @@ from pytest_gdrcopy.hostmem import locate
 from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.node.target import Target
-from pytest_gdrcopy.requirements import (
-    ANY_LENGTH,
-    COHERENT,
-    FORCE_PCIE,
-    GDRDRV,
-    SMALL_PINS,
-    X86,
-    driver,
-    library,
-)
+from pytest_gdrcopy.requirements import ANY_LENGTH, COHERENT, FORCE_PCIE, GDRDRV, SMALL_PINS, X86, driver, library
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
 from .support import assert_carries_data, filled, mapped, quick, refused
@@ -43,11 +34,7 @@ def test_the_info_follows_the_mapping(pin: Pin) -> None:
 
     assert (before.mapped, during.mapped, after.mapped) == (False, True, False)
     assert not (before.wc_mapping or before.mapping_type or after.wc_mapping or after.mapping_type)
-    assert (
-        during.mapping_type in (None, MappingType.WC)
-        if during.wc_mapping
-        else during.mapping_type in (None, 2, 3)
-    )
+    assert during.mapping_type in (None, MappingType.WC) if during.wc_mapping else during.mapping_type in (None, 2, 3)
     assert (during.va, during.mapped_size) == (after.va, after.mapped_size) == (pin.address, SPAN)
 
 
@@ -101,9 +88,7 @@ def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _workbench: Workbench) -> N
     for size in 1, GPU_PAGE, GPU_PAGE + 1, SPAN:
         with pin.map(size) as mapping:
             end = mapping.address + round_up(size, _workbench.host.page_size)
-            region = re.search(
-                rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", _workbench.host.read("/proc/self/maps")
-            )
+            region = re.search(rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", _workbench.host.read("/proc/self/maps"))
             assert region
             assert (int(region[1], 16), region[2]) == (end, "rw-s")
 
@@ -134,9 +119,7 @@ def test_an_unaligned_pin_cannot_be_mapped(gdr: Connection, gpu_buffer: Buffer, 
 
 @requires(ANY_LENGTH)
 @upstream("basic_unaligned_mapping")
-def test_an_unaligned_buffer_maps_from_its_next_page(
-    gpu: Device, gdr: Connection, gdr_target: Target
-) -> None:
+def test_an_unaligned_buffer_maps_from_its_next_page(gpu: Device, gdr: Connection, gdr_target: Target) -> None:
     """A buffer that shares its first page is mapped from its next one, and outlives the neighbour's free."""
     neighbour = gpu.allocate(GPU_PAGE + 4, Allocator.PACKED)
     candidates = (gpu.allocate(GPU_PAGE + 4, Allocator.PACKED) for _ in range(10))

@@ -79,11 +79,7 @@ def test_two_buffers_in_one_page_share_its_mapping(gpu: Device, gdr: Connection,
     """Two small buffers in one page are both reached through it, and one outlives the other's free."""
     page = gdr_target.pin_page
     small = [gpu.allocate(512, Allocator.PACKED) for _ in range(8)]
-    sharing = [
-        (one, other)
-        for one, other in itertools.pairwise(small)
-        if one.address // page == other.address // page
-    ]
+    sharing = [(one, other) for one, other in itertools.pairwise(small) if one.address // page == other.address // page]
     if not sharing:
         pytest.skip("needs two buffers in one page, and cuMemAlloc gave none")
     freed, kept = sharing[0]

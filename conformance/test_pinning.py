@@ -21,9 +21,7 @@ TOKENS = Requirement(
     "a driver that takes P2P tokens: traditional mappings, or gdrdrv before 2.5",
     lambda t: GDRDRV.holds(t) and (t.flavor.mapping_mode == "traditional" or not t.driver_at_least("2.5")),
 )
-NO_FORCE_PCIE = Requirement(
-    "a driver that does not offer force-PCIe", lambda t: t.flavor.claims_force_pcie is False
-)
+NO_FORCE_PCIE = Requirement("a driver that does not offer force-PCIe", lambda t: t.flavor.claims_force_pcie is False)
 
 
 def check_pin(pin: Pin, buffer: Buffer) -> None:
@@ -105,9 +103,7 @@ def test_each_pin_has_its_own_handle_and_info(gdr: Connection, gpu_buffer: Buffe
     assert len({pin.handle for pin in pins}) == len(pins)
 
     while pins:
-        assert [(pin.info().va, pin.info().mapped_size) for pin in pins] == [
-            (pin.address, pin.size) for pin in pins
-        ]
+        assert [(pin.info().va, pin.info().mapped_size) for pin in pins] == [(pin.address, pin.size) for pin in pins]
         pins.pop(len(pins) // 2).unpin()
 
 
@@ -164,18 +160,13 @@ def test_the_info_has_no_time_on_dmabuf(gdr_pin: Pin) -> None:
 
 
 @pytest.mark.parametrize("what", ["null", "no-bytes", "more-than-the-gpu-has"])
-def test_an_impossible_range_is_refused(
-    gdr: Connection, gpu_buffer: Buffer, gdr_target: Target, what: str
-) -> None:
+def test_an_impossible_range_is_refused(gdr: Connection, gpu_buffer: Buffer, gdr_target: Target, what: str) -> None:
     """NULL, a size of zero, and a size beyond the GPU's memory are refused, and the connection goes on working."""
     address, size = {
         "null": (0, GPU_PAGE),
         "no-bytes": (gpu_buffer.address, 0),
         # A whole number of 4 GiB more than the buffer, which a size cut to 32 bits would not notice.
-        "more-than-the-gpu-has": (
-            gpu_buffer.address,
-            round_up(gdr_target.gpu.total_memory or 1, 1 << 32) + GPU_PAGE,
-        ),
+        "more-than-the-gpu-has": (gpu_buffer.address, round_up(gdr_target.gpu.total_memory or 1, 1 << 32) + GPU_PAGE),
     }[what]
 
     with refused():
@@ -189,7 +180,4 @@ def test_a_pin_needs_somewhere_to_put_its_handle(gpu: Device, gdr: Connection) -
     buffer = gpu.allocate(GPU_PAGE)
     gdr.pin(buffer).unpin()
 
-    assert (
-        gdr.library.unchecked("gdr_pin_buffer", gdr.handle, buffer.address, GPU_PAGE, 0, 0, None)
-        == errno.EINVAL
-    )
+    assert gdr.library.unchecked("gdr_pin_buffer", gdr.handle, buffer.address, GPU_PAGE, 0, 0, None) == errno.EINVAL

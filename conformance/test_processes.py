@@ -94,9 +94,7 @@ def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _workbe
     with refused():
         run_forked(lambda: gdr.library.open("gdrdrv").pin(address, GPU_PAGE, tokens=tokens).handle)
     with refused():  # library 2.6 drops the tokens, so also put it to the driver
-        run_forked(
-            lambda: ask(_workbench.host, _workbench.host.open_driver(), "pin", address, GPU_PAGE, *tokens)
-        )
+        run_forked(lambda: ask(_workbench.host, _workbench.host.open_driver(), "pin", address, GPU_PAGE, *tokens))
 
 
 def through_a_borrowed_fd(theirs: Workbench, borrowed: int, allocator: Allocator, call: str) -> None:

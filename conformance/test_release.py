@@ -32,9 +32,7 @@ def test_unmap_leaves_other_mappings_alone(gpu: Device, gdr: Connection, gpu_all
         assert all(each.is_visible() and each.pin.info().mapped for each in live)
 
 
-def test_unpin_leaves_another_pin_of_the_buffer_alone(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_unpin_leaves_another_pin_of_the_buffer_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Releasing a pin does nothing to an older or a newer pin of the same memory."""
     older = mapped(gpu, gdr, gpu_allocator, 4 * GPU_PAGE)
     released, newer = gdr.pin(older.buffer).map(), gdr.pin(older.buffer).map()

@@ -49,9 +49,7 @@ class Soak:
         if draw < 0.4 and len(self.pins) < MOST_PINS:
             start, end = sorted(GPU_PAGE * page for page in self.random.sample(range(PAGES + 1), 2))
             self.pins.append(
-                ModelPin(
-                    self.gdr.pin(buffer, end - start, offset=start), buffer, memoryview(memory)[start:end]
-                )
+                ModelPin(self.gdr.pin(buffer, end - start, offset=start), buffer, memoryview(memory)[start:end])
             )
         elif draw < 0.7:
             part = self.part_of(buffer.size)

@@ -37,9 +37,7 @@ def test_a_connection_outlives_the_thread_that_opened_it(gdr: Connection, gpu_bu
     assert_carries_data(gpu_buffer, connection.pin(gpu_buffer, GPU_PAGE).map())
 
 
-def test_threads_with_their_own_connections_run_freely(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator
-) -> None:
+def test_threads_with_their_own_connections_run_freely(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Threads that pin and map at the same time, each on its own connection, each see their own buffer."""
     own = [mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator, GPU_PAGE) for _ in range(THREADS)]
 

@@ -48,12 +48,7 @@ def check_range(offset: int, size: int, limit: int, what: str) -> None:
 
 
 def map_memory(
-    size: int,
-    fd: int = -1,
-    offset: int = 0,
-    *,
-    at: int = 0,
-    protection: int = mmap.PROT_READ | mmap.PROT_WRITE,
+    size: int, fd: int = -1, offset: int = 0, *, at: int = 0, protection: int = mmap.PROT_READ | mmap.PROT_WRITE
 ) -> int:
     """Map a file shared, or with no `fd` anonymous memory. `at` replaces whatever is there."""
     flags = (mmap.MAP_SHARED if fd >= 0 else mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) | (MAP_FIXED if at else 0)

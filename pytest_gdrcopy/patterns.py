@@ -36,8 +36,9 @@ def difference(actual: Bytes, expected: Bytes, before: Bytes | None = None, *, o
     end = len(actual) - _common_prefix(actual[::-1], expected[::-1])
     shown = slice(first, min(end, first + 16))
     return (
-        f"first bad byte at offset {origin + first} ({origin + first:#x}), extent {end - first} of {len(actual)} bytes: "
-        f"{_name(actual, expected, before, shown)}; got {actual[shown].hex()}, expected {expected[shown].hex()}"
+        f"first bad byte at offset {origin + first} ({origin + first:#x}), "
+        f"extent {end - first} of {len(actual)} bytes: {_name(actual, expected, before, shown)}; "
+        f"got {actual[shown].hex()}, expected {expected[shown].hex()}"
     )
 
 

@@ -13,19 +13,12 @@ NOT_COHERENT = Requirement("a PCIe platform", lambda t: "coherent" not in t.gpu.
 X86 = Requirement("an x86-64 host", lambda t: t.node.architecture == "x86_64")
 FORCE_PCIE = Requirement(
     "force-PCIe: the attribute, a coherent platform and compute capability 10",
-    lambda t: (
-        bool(t.flavor.claims_force_pcie)
-        and COHERENT.holds(t)
-        and version_key(t.gpu.compute_capability) >= (10,)
-    ),
+    lambda t: bool(t.flavor.claims_force_pcie) and COHERENT.holds(t) and version_key(t.gpu.compute_capability) >= (10,),
 )
-PEER = Requirement(
-    "a second context, which exclusive compute mode forbids", lambda t: t.gpu.compute_mode == "default"
-)
+PEER = Requirement("a second context, which exclusive compute mode forbids", lambda t: t.gpu.compute_mode == "default")
 IDLE_GPU = Requirement("a GPU that no other process is using", lambda t: not t.gpu.other_processes)
 PIN_COUNTER = Requirement(
-    "gdrdrv's pin counter (2.5, dbg_enabled=1 and root)",
-    lambda t: GDRDRV.holds(t) and t.node.driver.pin_counter,
+    "gdrdrv's pin counter (2.5, dbg_enabled=1 and root)", lambda t: GDRDRV.holds(t) and t.node.driver.pin_counter
 )
 FABRIC = Requirement(
     "a multi-node NVLink fabric",

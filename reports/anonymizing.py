@@ -44,9 +44,7 @@ def anonymized(report: Report) -> Report:
     secrets = _secrets(report, nodes, names)
     flavors = {flavor["name"] for node in nodes for flavor in node["flavors"]}
     in_text = _scrubber(secrets)
-    in_parameters = _scrubber(
-        {s: v for s, v in secrets.items() if s not in flavors and not _ORDINAL.fullmatch(s)}
-    )
+    in_parameters = _scrubber({s: v for s, v in secrets.items() if s not in flavors and not _ORDINAL.fullmatch(s)})
 
     def scrub(key: str, value: Any) -> Any:
         if key in _DROPPED:
@@ -114,13 +112,9 @@ def _secrets(report: Report, nodes: list[dict[str, Any]], names: dict[str, str])
 def _scrubber(secrets: dict[str, str]) -> Callable[[str], str]:
     # Whole words only, so that a host called "a" spares the prose. A domain after the name goes with it.
     words = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True))) or "(?!)"
-    pattern = re.compile(
-        rf"(?<![a-z0-9])({words})(?![a-z0-9])(?:(?:\.[a-z][a-z0-9-]*){{2,}})?", re.IGNORECASE
-    )
+    pattern = re.compile(rf"(?<![a-z0-9])({words})(?![a-z0-9])(?:(?:\.[a-z][a-z0-9-]*){{2,}})?", re.IGNORECASE)
 
     def scrub(text: str) -> str:
-        return _ANY_MACHINE.sub(
-            HIDDEN, pattern.sub(lambda match: secrets.get(match[1].lower(), HIDDEN), text)
-        )
+        return _ANY_MACHINE.sub(HIDDEN, pattern.sub(lambda match: secrets.get(match[1].lower(), HIDDEN), text))
 
     return scrub

@@ -30,9 +30,7 @@ def causes_of(part: Report) -> list[Cause]:
     causes: dict[str, Cause] = {}
 
     def add(key: str, weight: Weight, title: str, evidence: str = "", remedy: str = "") -> Cause:
-        return causes.setdefault(
-            key, Cause(key, weight, title, evidence, remedy, nodes=[part["node"]["name"]])
-        )
+        return causes.setdefault(key, Cause(key, weight, title, evidence, remedy, nodes=[part["node"]["name"]]))
 
     def add_finding(finding: Finding, weight: Weight) -> Cause:
         key = f"doctor::{finding['code']}"
@@ -71,8 +69,7 @@ def grouped(causes: list[Cause]) -> list[Cause]:
     groups: dict[tuple[str, Weight], Cause] = {}
     for cause in causes:
         group = groups.setdefault(
-            (cause.key, cause.weight),
-            Cause(cause.key, cause.weight, cause.title, cause.evidence, cause.remedy),
+            (cause.key, cause.weight), Cause(cause.key, cause.weight, cause.title, cause.evidence, cause.remedy)
         )
         group.cases += cause.cases
         group.nodes += cause.nodes

@@ -45,10 +45,7 @@ def chart(
         show_x_guides=True,
         truncate_label=-1,
         range=(bottom, top),
-        x_labels=[
-            {"value": x, "label": format_size(1 << x)}
-            for x in range(left, right + 1, (right - left) // 7 + 1)
-        ],
+        x_labels=[{"value": x, "label": format_size(1 << x)} for x in range(left, right + 1, (right - left) // 7 + 1)],
         y_labels=[{"value": y, "label": label(10.0**y)} for y in range(bottom, top + 1)],
         js=[],
         style=_style([one.color for one in series]),

@@ -28,9 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a node's text, on a terminal that is not UTF-8
-    options = _parser(next((word for word in arguments if not word.startswith("-")), "")).parse_args(
-        arguments
-    )
+    options = _parser(next((word for word in arguments if not word.startswith("-")), "")).parse_args(arguments)
     try:
         status: int = options.run(options)
         sys.stdout.flush()

@@ -46,14 +46,8 @@ def run(options: argparse.Namespace) -> int:
     verdict, reason = _judge(findings)
     if options.json:
         first, *others = (dataclasses.asdict(site.facts) for site in sites)
-        document = {"schema_version": SCHEMA_VERSION, "verdict": verdict, "reason": reason}
-        document |= {
-            "simulated": first["simulated"],
-            "node": first,
-            "other_nodes": others,
-            "findings": findings,
-        }
-        print(json.dumps(document, indent=2))
+        head = {"schema_version": SCHEMA_VERSION, "verdict": verdict, "reason": reason, "simulated": first["simulated"]}
+        print(json.dumps({**head, "node": first, "other_nodes": others, "findings": findings}, indent=2))
     else:
         for site in sites:
             _print(site)

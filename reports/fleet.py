@@ -57,9 +57,7 @@ class Fleet:
         self.stand_ins = [run for run in self.runs if run.kind != "hardware" and not self.rehearsal]
         self.expected = list(expected)
         self.missing = missing_hosts(expected, (n for run in tested for n in (run.name, run.hostname) if n))
-        self.repeated = {
-            name: [r.file for r in runs] for name, runs in _by_node(self.runs).items() if runs[1:]
-        }
+        self.repeated = {name: [r.file for r in runs] for name, runs in _by_node(self.runs).items() if runs[1:]}
         self.causes: list[Cause] = grouped([cause for run in self.runs for cause in run.causes])
         self.groups = fleet_groups.groups(self.runs)
         self.drift = fleet_groups.drift(self.runs)
@@ -70,9 +68,7 @@ class Fleet:
         self.slow: dict[str, list[Outlier]] = {}  # by node, the slowest first
         for outlier in self.outliers:
             self.slow.setdefault(outlier.node, []).append(outlier)
-        self.node_verdicts = {
-            name: worst(r.verdict for r in runs) for name, runs in _by_node(self.runs).items()
-        }
+        self.node_verdicts = {name: worst(r.verdict for r in runs) for name, runs in _by_node(self.runs).items()}
         self.verdict, self.reason = self._judge()
 
     def _judge(self) -> tuple[Verdict, str]:
@@ -87,11 +83,7 @@ class Fleet:
         )
         doubts = _clauses(
             (verdicts.count("inconclusive"), "node", "had no conclusive run"),
-            (
-                len(self.stand_ins),
-                "run",
-                "came from the simulator or an import, which vouches for no machine",
-            ),
+            (len(self.stand_ins), "run", "came from the simulator or an import, which vouches for no machine"),
         )
         if self.fail_on_slow and not self.compared:
             doubts.append("no node had figures and enough peers to tell whether it is slow")

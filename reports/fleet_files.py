@@ -71,9 +71,7 @@ def _junit(fleet: Fleet) -> str:
         entries += (Entry("imex", node, "failure", mismatch.difference) for node in mismatch.nodes)
     for node, outliers in fleet.slow.items():
         slowest, *rest = map(describe_outlier, outliers[:20])
-        entries.append(
-            Entry("slow", node, "failure" if fleet.fail_on_slow else "skipped", slowest, "\n".join(rest))
-        )
+        entries.append(Entry("slow", node, "failure" if fleet.fail_on_slow else "skipped", slowest, "\n".join(rest)))
     properties = {"verdict": fleet.verdict, "reason": fleet.reason, "simulated": str(fleet.simulated).lower()}
     return to_xml([Suite("fleet (SIMULATED)" if fleet.simulated else "fleet", entries, properties)])
 
@@ -97,9 +95,7 @@ def _csv(fleet: Fleet) -> str:
         for run in fleet.intake.runs
     ]
     rows += ({"name": host, "verdict": "missing", "reason": "never reported"} for host in fleet.missing)
-    rows += (
-        {"file": file, "verdict": "damaged", "reason": why} for file, why in fleet.intake.damaged.items()
-    )
+    rows += ({"file": file, "verdict": "damaged", "reason": why} for file, why in fleet.intake.damaged.items())
     text = io.StringIO()
     writer = csv.DictWriter(text, list(dict.fromkeys([*_RUN_KEYS, *(rows[0] if rows else ())])))
     writer.writeheader()

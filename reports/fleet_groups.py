@@ -54,9 +54,7 @@ def drift(runs: Sequence[Run]) -> list[Drift]:
         for component, version in run.versions.items():
             seen[run.hardware, component][version].append(run)
     return [
-        Drift(
-            *key, {v: names_of(members) for v, members in sorted(by.items(), key=lambda item: -len(item[1]))}
-        )
+        Drift(*key, {v: names_of(members) for v, members in sorted(by.items(), key=lambda item: -len(item[1]))})
         for key, by in seen.items()
         if len(by) > 1
     ]

@@ -50,9 +50,7 @@ class Run:
 
 def summarize(part: Report, file: Path) -> Run:
     node = part["node"]
-    kind: Kind = (
-        "imported" if part["source"] == "import" else "simulated" if part["simulated"] else "hardware"
-    )
+    kind: Kind = "imported" if part["source"] == "import" else "simulated" if part["simulated"] else "hardware"
     name = node["name"]
     if kind == "simulated" and node["hostname"] and node["hostname"] not in name:
         name += f"@{node['hostname']}"  # every host's simulator gives its nodes the same names

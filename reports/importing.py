@@ -26,12 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="saved output of gdrcopy_sanity, copybw, copylat, apiperf or pplat, of one run or several",
     )
-    parser.add_argument(
-        "-o", "--output", required=True, type=Path, metavar="REPORT.json", help="the file to write"
-    )
-    parser.add_argument(
-        "--node", default="imported", metavar="NAME", help="the node's name, which no log tells"
-    )
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="REPORT.json", help="the file to write")
+    parser.add_argument("--node", default="imported", metavar="NAME", help="the node's name, which no log tells")
     parser.add_argument(
         "--partial",
         action="store_true",
@@ -52,9 +48,7 @@ def run(options: argparse.Namespace) -> int:
     text = json.dumps(report, indent=1) + "\n"
     if len(text) > MAX_REPORT_BYTES:
         limit = format_size(MAX_REPORT_BYTES)
-        raise InputError(
-            f"{output}: it would be larger than {limit}, the limit for a report; import fewer runs"
-        )
+        raise InputError(f"{output}: it would be larger than {limit}, the limit for a report; import fewer runs")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(output, text)

@@ -49,9 +49,7 @@ def _findings(part: Report) -> Iterator[Entry]:
 
 def _case(case: Case) -> Entry:
     path, _, name = case["id"].partition("::")
-    entry = Entry(
-        path.removesuffix(".py").replace("/", "."), name or path, "passed", seconds=case["duration_s"]
-    )
+    entry = Entry(path.removesuffix(".py").replace("/", "."), name or path, "passed", seconds=case["duration_s"])
     if case["outcome"] == "failed":
         entry.result, entry.message, entry.details = "failure", case["message"], case["details"]
     elif case["outcome"] != "passed":

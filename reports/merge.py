@@ -30,17 +30,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="hosts that must have reported: a file of them, or a list such as 'gpu[001-128],login1'",
     )
     parser.add_argument("--latest", action="store_true", help="count only each node's newest run, not all")
-    parser.add_argument(
-        "--fail-on-slow", action="store_true", help="fail on slow outliers, not only list them"
-    )
+    parser.add_argument("--fail-on-slow", action="store_true", help="fail on slow outliers, not only list them")
 
 
 def run(options: argparse.Namespace) -> int:
     expected = expected_hosts(options.expect)
     if (options.output / writer.JSON).exists():
-        raise InputError(
-            f"{options.output}: holds a run, whose junit.xml would be lost; give -o another folder"
-        )
+        raise InputError(f"{options.output}: holds a run, whose junit.xml would be lost; give -o another folder")
     options.output.mkdir(parents=True, exist_ok=True)
     for name in fleet_files.FILES:  # a merge that is killed must not leave the last one's verdict
         (options.output / name).unlink(missing_ok=True)
@@ -104,9 +100,7 @@ def _summary(fleet: Fleet) -> Iterator[str]:
         "IMEX": [f"{_some(one.nodes)}: {one.difference[:200]}" for one in fleet.imex_mismatches],
         "slow": [f"{node}: {fleet_files.describe_outlier(rows[0])}" for node, rows in fleet.slow.items()],
         "drift": [f"{one.component} is {_some(list(one.nodes))} on {one.hardware}" for one in fleet.drift],
-        "repeated": [
-            f"{node}: each of these counts: {_some(files)}" for node, files in fleet.repeated.items()
-        ],
+        "repeated": [f"{node}: each of these counts: {_some(files)}" for node, files in fleet.repeated.items()],
         "ignored": [f"{file}: not a report" for file in fleet.intake.ignored],
     }
     for topic, lines in topics.items():

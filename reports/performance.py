@@ -65,9 +65,7 @@ def copies(part: Report) -> list[Copies]:
     for flavor in dict.fromkeys(row["flavor"] for row in sized if row["name"] in _DIRECTIONS):
         for name, direction in _DIRECTIONS.items():
             if ours := [row for row in sized if row["name"] == name and row["flavor"] == flavor]:
-                theirs = [
-                    r for r in sized if r["name"] == BASELINE_OF[name] and r["flavor"] in (flavor, None)
-                ]
+                theirs = [r for r in sized if r["name"] == BASELINE_OF[name] and r["flavor"] in (flavor, None)]
                 title = f"{direction} ({flavor})" if flavor else direction
                 found.append(_copies(title, ours, theirs, part))
     return found

@@ -37,9 +37,7 @@ def read_text(path: Path, limit: int, noun: str) -> str:
         text = text.replace(line_end, "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(
-            f"{path}:{line}: a NUL byte: the file is damaged, mixes encodings, or is not a {noun}"
-        )
+        raise InputError(f"{path}:{line}: a NUL byte: the file is damaged, mixes encodings, or is not a {noun}")
     return text
 
 

@@ -35,15 +35,11 @@ def analyse(node: NodeFacts, measurements: list[Measurement]) -> Iterator[Findin
 
 def _lost_write_combining(measurements: list[Measurement]) -> str | None:
     """By the best large write of all, so that a busy CPU cannot fail a healthy mapping."""
-    large = [
-        m for m in measurements if m["name"] == WRITE and m["mapping_type"] == "wc" and m["size"] >= 64 * KIB
-    ]
+    large = [m for m in measurements if m["name"] == WRITE and m["mapping_type"] == "wc" and m["size"] >= 64 * KIB]
     best = max((mib_per_second(m["size"], m["min_ns"] or m["median_ns"]) for m in large), default=None)
     if best is None or best >= WRITE_COMBINING_FLOOR:
         return None
-    return (
-        f"the fastest write of 64 KiB or more ran at {best:.0f} MiB/s; the floor is {WRITE_COMBINING_FLOOR}"
-    )
+    return f"the fastest write of 64 KiB or more ran at {best:.0f} MiB/s; the floor is {WRITE_COMBINING_FLOOR}"
 
 
 def _stalls(measurements: list[Measurement]) -> str | None:
@@ -68,7 +64,5 @@ def _slow_links(node: str, measurements: list[Measurement]) -> Iterator[Finding]
             if rate < SLOW_LINK * usual:
                 pair = f"gpu{m['gpu']} with gpu{m['peer_gpu']}"
                 yield finding(
-                    node,
-                    "slow-link",
-                    f"{name}, {pair}: {rate:.1f} GB/s, and the {link} median is {usual:.1f}",
+                    node, "slow-link", f"{name}, {pair}: {rate:.1f} GB/s, and the {link} median is {usual:.1f}"
                 )

@@ -17,9 +17,7 @@ from .timing import Timing
 
 
 class Bench:
-    def __init__(
-        self, workbench: Workbench, target: Target, deliver: Callable[[dict[str, Any]], None]
-    ) -> None:
+    def __init__(self, workbench: Workbench, target: Target, deliver: Callable[[dict[str, Any]], None]) -> None:
         self.target, self.settings = target, target.settings.bench
         self.requested_type = MappingType.__members__.get(self.settings.mapping.upper(), MappingType.NONE)
         self._workbench, self._deliver = workbench, deliver
@@ -43,9 +41,7 @@ class Bench:
             limits["BAR1's free space"] = gpu.bar1_free or gpu.bar1_total
         for name, limit in limits.items():
             if limit is not None and length > limit:
-                raise Inconclusive(
-                    "cannot-measure", f"{format_size(size)} is beyond {name}, {format_size(limit)}"
-                )
+                raise Inconclusive("cannot-measure", f"{format_size(size)} is beyond {name}, {format_size(limit)}")
         if self.settings.allocator == "vmm" and "vmm-rdma" not in gpu.features:
             raise Inconclusive("cannot-measure", "this GPU cannot pin VMM memory")
         self._conditions["allocator"] = self.settings.allocator
@@ -61,9 +57,7 @@ class Bench:
             pin = self._workbench.gdr.pin(buffer)
         except GdrError as error:
             if error.errno == errno.ENOMEM and buffer.size > self.target.room:
-                raise Inconclusive(
-                    "cannot-measure", f"{format_size(buffer.size)} is beyond BAR1: {error}"
-                ) from None
+                raise Inconclusive("cannot-measure", f"{format_size(buffer.size)} is beyond BAR1: {error}") from None
             raise
         try:
             mapping = pin.map(mapping_type=self.requested_type or None)
@@ -91,6 +85,10 @@ class Bench:
                 "simulated": target.node.simulated,
                 "gpu": target.gpu.ordinal,
                 "flavor": target.flavor.name if target.needs_gdrcopy else None,
-                "offset": 0, "peer_gpu": None, "link": None, **self._conditions, **conditions,
+                "offset": 0,
+                "peer_gpu": None,
+                "link": None,
+                **self._conditions,
+                **conditions,
             }
         )

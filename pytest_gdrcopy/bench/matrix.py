@@ -57,9 +57,7 @@ def time_transfer(device: Device, method: Method, to: Buffer, source: Buffer, se
             if kernel is None:
                 stream.copy(to.address, source.address, to.size)
             else:
-                stream.launch(
-                    kernel, blocks, method.threads, to.address, source.address, to.size, _KERNEL_LIFETIME_NS
-                )
+                stream.launch(kernel, blocks, method.threads, to.address, source.address, to.size, _KERNEL_LIFETIME_NS)
 
         warm_up = stream.time(enqueue, 1)[0]
         count = max(_LEAST_COPIES, min(_MOST_COPIES, int(seconds * 1e9 / max(warm_up, 1))))

@@ -24,21 +24,13 @@ class NoAnswer(Exception):
 
 
 @contextmanager
-def resident_kernel(
-    device: Device, mailbox: Buffer, reply: Buffer, payload: int, lifetime: float
-) -> Iterator[None]:
+def resident_kernel(device: Device, mailbox: Buffer, reply: Buffer, payload: int, lifetime: float) -> Iterator[None]:
     """Start the kernel; at the end of the block, wait for it. It ends by itself after `lifetime` seconds."""
     mailbox.fill(0)
     reply.fill(0)
     with open_stream(device) as stream:
         kernel = stream.load(ping_pong_ptx(), "ping_pong")
-        arguments = (
-            mailbox.address,
-            reply.address,
-            mailbox.address + PAYLOAD_AT,
-            payload // 4,
-            int(lifetime * 1e9),
-        )
+        arguments = (mailbox.address, reply.address, mailbox.address + PAYLOAD_AT, payload // 4, int(lifetime * 1e9))
         stream.launch(kernel, 1, _THREADS if payload else 1, *arguments)
         yield
 

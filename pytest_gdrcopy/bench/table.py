@@ -5,17 +5,7 @@ from collections.abc import Iterator
 
 from ..document import Measurement
 from ..units import KIB, MIB, format_size, format_time, mib_per_second
-from .figures import (
-    API_CALLS,
-    BASELINE_OF,
-    PEER_PREFIX,
-    PING_PONG,
-    PING_PONG_HOST,
-    READ,
-    WRITE,
-    crossover,
-    curve,
-)
+from .figures import API_CALLS, BASELINE_OF, PEER_PREFIX, PING_PONG, PING_PONG_HOST, READ, WRITE, crossover, curve
 
 _LANDMARKS = 1, 64, 4 * KIB, 128 * KIB, MIB, 16 * MIB
 _MOST_ROWS = 8
@@ -26,7 +16,7 @@ def tabulate(measurements: list[Measurement]) -> Iterator[str]:
     on_one_gpu = [m for m in measurements if m["peer_gpu"] is None]
     for gpu in dict.fromkeys(m["gpu"] for m in on_one_gpu):
         own = [m for m in on_one_gpu if m["gpu"] == gpu]
-        for flavor in [name for name in dict.fromkeys(m["flavor"] for m in own) if name] or [None]:
+        for flavor in [name for name in dict.fromkeys(m["flavor"] for m in own) if name] or [""]:
             yield f"gpu{gpu}, {flavor or 'without GDRCopy'}{label}"
             rows = [m for m in own if m["flavor"] in (flavor, None)]
             yield from (f"  {line}" for line in (*_copies(rows), *_others(rows)))
@@ -43,18 +33,12 @@ def _copies(measurements: list[Measurement]) -> Iterator[str]:
         yield _row(title if ours else BASELINE_OF[name], "min", "median", "p99", "max", "MiB/s", beside)
         for size in _shown(sizes):
             m = (ours or baseline)[size]
-            times = (
-                format_time(time or 0) for time in (m["min_ns"], m["median_ns"], m["p99_ns"], m["max_ns"])
-            )
+            times = (format_time(time or 0) for time in (m["min_ns"], m["median_ns"], m["p99_ns"], m["max_ns"]))
             other = format_time(baseline[size]["median_ns"]) if ours and size in baseline else ""
             yield _row(format_size(size), *times, f"{mib_per_second(size, m['median_ns']):,.0f}", other)
         if ours.keys() & baseline.keys():
-            size = crossover(ours, baseline)
-            yield (
-                f"  cuMemcpy is faster from {format_size(size)}"
-                if size
-                else "  cuMemcpy does not overtake it"
-            )
+            turn = crossover(ours, baseline)
+            yield f"  cuMemcpy is faster from {format_size(turn)}" if turn else "  cuMemcpy does not overtake it"
         for m in measurements:
             if m["name"] == name and m["placement"] == "far" and (near := ours.get(m["size"])):
                 far_rate, near_rate = (mib_per_second(m["size"], each["median_ns"]) for each in (m, near))
@@ -69,7 +53,8 @@ def _others(measurements: list[Measurement]) -> Iterator[str]:
         yield _row(format_size(size), *(format_time(call[size]["median_ns"]) for call in calls))
     for name, title in (PING_PONG, "through GDRCopy"), (PING_PONG_HOST, "through pinned host memory"):
         parts = [
-            f"{format_size(size) if size else 'flag'} {format_time(m['median_ns'])} (p99 {format_time(m['p99_ns'] or 0)})"
+            f"{format_size(size) if size else 'flag'} {format_time(m['median_ns'])} "
+            f"(p99 {format_time(m['p99_ns'] or 0)})"
             for size, m in curve(measurements, name).items()
         ]
         if parts:
@@ -88,16 +73,11 @@ def _matrices(measurements: list[Measurement], label: str) -> Iterator[str]:
         yield f"{name} in GB/s; the row's GPU does the copy{label}"
         yield _row("", *(f"gpu{peer}" for peer in columns))
         for gpu in sorted({gpu for gpu, _ in rates}):
-            yield _row(
-                f"gpu{gpu}",
-                *(f"{rates[gpu, peer]:,.1f}" if (gpu, peer) in rates else "-" for peer in columns),
-            )
+            yield _row(f"gpu{gpu}", *(f"{rates[gpu, peer]:,.1f}" if (gpu, peer) in rates else "-" for peer in columns))
 
 
 def _shown(sizes: list[int]) -> list[int]:
-    return (
-        sizes if len(sizes) <= _MOST_ROWS else [s for s in sizes if s in (*_LANDMARKS, sizes[0], sizes[-1])]
-    )
+    return sizes if len(sizes) <= _MOST_ROWS else [s for s in sizes if s in (*_LANDMARKS, sizes[0], sizes[-1])]
 
 
 def _row(title: str, *cells: str) -> str:

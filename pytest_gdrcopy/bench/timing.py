@@ -87,18 +87,10 @@ def time_cuda_copy(device: Device, to: int, source: int, size: int, seconds: flo
     return measure(loop, seconds)
 
 
-def time_api(
-    connection: Connection, address: int, size: int, mapping_type: int, seconds: float
-) -> dict[str, Timing]:
+def time_api(connection: Connection, address: int, size: int, mapping_type: int, seconds: float) -> dict[str, Timing]:
     library = connection.library
     info = "gdr_get_info_v2" if library.has("gdr_get_info_v2") else "gdr_get_info"
-    names = (
-        "gdr_pin_buffer",
-        "gdr_map_v2" if mapping_type else "gdr_map",
-        info,
-        "gdr_unmap",
-        "gdr_unpin_buffer",
-    )
+    names = ("gdr_pin_buffer", "gdr_map_v2" if mapping_type else "gdr_map", info, "gdr_unmap", "gdr_unpin_buffer")
     pin, map_, ask, unmap, unpin = map(library._address_of, names)
 
     def loop(clocking: Clocking) -> int:

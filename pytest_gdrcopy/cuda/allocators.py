@@ -40,9 +40,7 @@ def _synchronous(device: Device, size: int) -> int:
     """cuMemAlloc with SYNC_MEMOPS, which GPUDirect RDMA asks for."""
     address = int(device.call("cuMemAlloc", size))
     try:
-        device.call(
-            "cuPointerSetAttribute", 1, cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address
-        )
+        device.call("cuPointerSetAttribute", 1, cu.CUpointer_attribute.CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address)
     except BaseException:
         device.call("cuMemFree", address)
         raise

@@ -63,16 +63,12 @@ class Connection:
                 raise TypeError("pinning an address takes a size")
             size = memory.size - offset
         if flags is not None and tokens is not None:
-            raise TypeError(
-                "gdr_pin_buffer takes tokens and gdr_pin_buffer_v2 takes flags; neither takes both"
-            )
+            raise TypeError("gdr_pin_buffer takes tokens and gdr_pin_buffer_v2 takes flags; neither takes both")
         address = (memory if isinstance(memory, int) else memory.address) + offset
         token, va_space = tokens or (0, 0)
         check_unsigned(64, address=address, size=size, token=token)
         check_unsigned(32, flags=flags or 0, va_space=va_space)
-        call, extra = (
-            ("gdr_pin_buffer", (token, va_space)) if flags is None else ("gdr_pin_buffer_v2", (flags,))
-        )
+        call, extra = ("gdr_pin_buffer", (token, va_space)) if flags is None else ("gdr_pin_buffer_v2", (flags,))
         handle = c_ulong()
         with self._lock:
             try:
@@ -80,9 +76,7 @@ class Connection:
             except GdrError as error:
                 from_cuda = self.backend == "dmabuf" and error.errno not in (errno.ENOTSUP, errno.ENOMEM)
                 hint = _CANNOT_PIN.get(getattr(memory, "allocator", ""), "")
-                raise (ExportError if from_cuda else GdrError)(
-                    call, error.arguments, error.errno, hint
-                ) from None
+                raise (ExportError if from_cuda else GdrError)(call, error.arguments, error.errno, hint) from None
             if not handle.value:
                 raise GdrError(call, (address, size, *extra), 0, "It gave a null handle")
             pin = Pin(self, handle.value, address, size)
@@ -139,9 +133,7 @@ class Connection:
         """The driver reports no patch level, so 2.4 is trusted only once someone has vouched for it."""
         version = self.driver_version()
         if version and version_key(version) < (2, 5) and not self.library._may_abandon_mappings:
-            raise UnsafeError(
-                "releasing a pin that is still mapped can panic the host with gdrdrv before 2.4.4"
-            )
+            raise UnsafeError("releasing a pin that is still mapped can panic the host with gdrdrv before 2.4.4")
 
     def _call(self, function: str, *arguments: int, out: tuple[Any, ...] = ()) -> None:
         with self._lock:

@@ -22,9 +22,7 @@ class Library:
     # Opening and closing touch state that the whole process shares: the library's, and the environment.
     _global_lock = threading.RLock()
 
-    def __init__(
-        self, path: str | os.PathLike[str] | None = None, *, _symbols: Symbols | None = None
-    ) -> None:
+    def __init__(self, path: str | os.PathLike[str] | None = None, *, _symbols: Symbols | None = None) -> None:
         symbols = _symbols or load_symbols(None if path is None else os.fspath(path))
         self.path = symbols.path
         self._addresses = symbols.addresses

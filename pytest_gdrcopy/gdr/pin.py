@@ -32,15 +32,9 @@ class Pin:
         connection, address = self.connection, c_void_p()
         with connection._lock:
             self._check_pinned()
-            status = connection.library.unchecked(
-                call, connection.handle, self.handle, byref(address), size, *extra
-            )
+            status = connection.library.unchecked(call, connection.handle, self.handle, byref(address), size, *extra)
             if status:
-                hint = (
-                    "Only a pin that starts on a 64 KiB boundary can be mapped"
-                    if self.address % GPU_PAGE
-                    else ""
-                )
+                hint = "Only a pin that starts on a 64 KiB boundary can be mapped" if self.address % GPU_PAGE else ""
                 raise GdrError(call, (self.handle, size, *extra), status, hint)
             mapping = Mapping(self, address.value or 0, size)
             self._mappings.append(mapping)

@@ -45,9 +45,7 @@ class Child:
         parent = os.getpid()
         flush_output()
         with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", DeprecationWarning
-            )  # CUDA and xdist have threads; we use none of them
+            warnings.simplefilter("ignore", DeprecationWarning)  # CUDA and xdist have threads; we use none of them
             self.pid = os.fork()
         if not self.pid:
             self.channel.close()

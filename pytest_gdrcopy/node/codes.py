@@ -10,16 +10,20 @@ class Code(NamedTuple):
     severity: Severity
     title: str
     remedy: str
-    blocks: Literal["cuda", "gdrcopy"] | None = (
-        None  # which cases cannot run: all, or those that need GDRCopy
-    )
+    blocks: Literal["cuda", "gdrcopy"] | None = None  # which cases cannot run: all, or those that need GDRCopy
 
 
-_MAKE_NODE = 'sudo rm -f /dev/gdrdrv && sudo mknod -m 666 /dev/gdrdrv c "$(awk \'$2=="gdrdrv"{print $1}\' /proc/devices)" 0'
+_MAKE_NODE = (
+    'sudo rm -f /dev/gdrdrv && sudo mknod -m 666 /dev/gdrdrv c "$(awk \'$2=="gdrdrv"{print $1}\' /proc/devices)" 0'
+)
 _LOAD = f"sudo modprobe gdrdrv && {_MAKE_NODE}"
 _RELOAD = f"sudo rmmod gdrdrv && {_LOAD}"
-_UPGRADE = f"# Install GDRCopy 2.4.4 or later (https://github.com/NVIDIA/gdrcopy), stop the GPU's jobs, then:\n{_RELOAD}"
-_REBUILD = f"# Rebuild gdrdrv against the sources of the NVIDIA module that is loaded (NVIDIA_SRC_DIR), then:\n{_RELOAD}"
+_UPGRADE = (
+    f"# Install GDRCopy 2.4.4 or later (https://github.com/NVIDIA/gdrcopy), stop the GPU's jobs, then:\n{_RELOAD}"
+)
+_REBUILD = (
+    f"# Rebuild gdrdrv against the sources of the NVIDIA module that is loaded (NVIDIA_SRC_DIR), then:\n{_RELOAD}"
+)
 _PASS_DEVICE = (
     "docker run --device=/dev/gdrdrv ...\n"
     "# Or with NVIDIA's container toolkit, and in Kubernetes: set NVIDIA_GDRCOPY=enabled in the container."
@@ -40,12 +44,8 @@ CODES: dict[str, Code] = {
     "no-gpu": Code("error", "CUDA sees no GPU", "nvidia-smi -L; printenv CUDA_VISIBLE_DEVICES", "cuda"),
     "gpu-not-found": Code("error", "a GPU that was asked for does not exist", "nvidia-smi -L", "cuda"),
     "cuda-broken": Code("error", "CUDA does not work", f"nvidia-smi; {_KERNEL_LOG}", "cuda"),
-    "gpu-busy": Code(
-        "inconclusive", "the GPU accepts no further context", f"{_WHO}  # rerun when idle", "cuda"
-    ),
-    "gpu-full": Code(
-        "inconclusive", "the GPU has too little free memory", f"{_WHO}  # rerun when idle", "cuda"
-    ),
+    "gpu-busy": Code("inconclusive", "the GPU accepts no further context", f"{_WHO}  # rerun when idle", "cuda"),
+    "gpu-full": Code("inconclusive", "the GPU has too little free memory", f"{_WHO}  # rerun when idle", "cuda"),
     "gpu-shared": Code("warning", "other processes are using the GPU", _WHO),
     "exclusive-mode": Code(
         "info",
@@ -70,7 +70,8 @@ CODES: dict[str, Code] = {
     "module-not-installed": Code(
         "error",
         "no gdrdrv module is installed for the running kernel",
-        f'# Install the gdrdrv DKMS package if `dkms status` lacks it, then:\nsudo dkms autoinstall -k "$(uname -r)" && {_LOAD}',
+        "# Install the gdrdrv DKMS package if `dkms status` lacks it, then:\n"
+        f'sudo dkms autoinstall -k "$(uname -r)" && {_LOAD}',
         "gdrcopy",
     ),
     "device-node-missing": Code("error", "/dev/gdrdrv does not exist", _MAKE_NODE, "gdrcopy"),
@@ -82,9 +83,7 @@ CODES: dict[str, Code] = {
         f"{_PASS_DEVICE}\n# Under systemd: DeviceAllow=/dev/gdrdrv rw",
         "gdrcopy",
     ),
-    "device-permissions": Code(
-        "error", "this user may not open /dev/gdrdrv", "sudo chmod a+rw /dev/gdrdrv", "gdrcopy"
-    ),
+    "device-permissions": Code("error", "this user may not open /dev/gdrdrv", "sudo chmod a+rw /dev/gdrdrv", "gdrcopy"),
     "version-mismatch": Code(
         "error",
         "libgdrapi and gdrdrv refuse each other's version",
@@ -108,9 +107,7 @@ CODES: dict[str, Code] = {
         "libgdrapi and gdrdrv are of different releases",
         "cat /sys/module/gdrdrv/version; ldconfig -p | grep libgdrapi  # install one release of both",
     ),
-    "flavor-mismatch": Code(
-        "warning", "gdrdrv was built for the other flavor of the NVIDIA module", _REBUILD
-    ),
+    "flavor-mismatch": Code("warning", "gdrdrv was built for the other flavor of the NVIDIA module", _REBUILD),
     "proprietary-flavor": Code(
         "info",
         "gdrdrv's proprietary flavor is slower on coherent platforms, and fails under Intel's confidential computing",
@@ -126,9 +123,7 @@ CODES: dict[str, Code] = {
         "info", "gdrdrv cannot be matched to a known release", "modinfo -F srcversion gdrdrv; dkms status"
     ),
     "attribute-unreliable": Code(
-        "info",
-        "the library cannot tell that this driver's mappings are persistent",
-        _UPGRADE.replace("2.4.4", "2.5"),
+        "info", "the library cannot tell that this driver's mappings are persistent", _UPGRADE.replace("2.4.4", "2.5")
     ),
     "consumer-unusable": Code(
         "info",
@@ -137,18 +132,10 @@ CODES: dict[str, Code] = {
         "export LD_LIBRARY_PATH=/usr/local/lib:$LD_LIBRARY_PATH",
     ),
     # Known defects
-    releases.USE_AFTER_FREE: Code(
-        "error", "this gdrdrv can panic the host when a mapped pin is released", _UPGRADE
-    ),
-    releases.UNROUNDED_PIN: Code(
-        "error", "this gdrdrv cannot pin lengths that are no multiple of 64 KiB", _UPGRADE
-    ),
-    releases.PIN_LEAK: Code(
-        "error", "this gdrdrv leaks pins when another process closes the fd last", _UPGRADE
-    ),
-    releases.SHARED_HANDLE: Code(
-        "error", "this gdrdrv gives two small pins in one page the same handle", _UPGRADE
-    ),
+    releases.USE_AFTER_FREE: Code("error", "this gdrdrv can panic the host when a mapped pin is released", _UPGRADE),
+    releases.UNROUNDED_PIN: Code("error", "this gdrdrv cannot pin lengths that are no multiple of 64 KiB", _UPGRADE),
+    releases.PIN_LEAK: Code("error", "this gdrdrv leaks pins when another process closes the fd last", _UPGRADE),
+    releases.SHARED_HANDLE: Code("error", "this gdrdrv gives two small pins in one page the same handle", _UPGRADE),
     releases.HANDLE_LOOKUP: Code(
         "warning",
         "known defect: gdrdrv takes an unknown handle for the connection's oldest pin",
@@ -171,12 +158,8 @@ CODES: dict[str, Code] = {
         "BAR1 is small, and limits how much can be pinned",
         "nvidia-smi -q -d MEMORY | grep -A3 BAR1  # enable Above 4G Decoding and Resizable BAR in the BIOS",
     ),
-    "bar1-full": Code(
-        "inconclusive", "BAR1 has too little free space", f"{_WHO}  # rerun when idle", "gdrcopy"
-    ),
-    "mapping-failed": Code(
-        "error", "GPU memory cannot be pinned, mapped and released", _KERNEL_LOG, "gdrcopy"
-    ),
+    "bar1-full": Code("inconclusive", "BAR1 has too little free space", f"{_WHO}  # rerun when idle", "gdrcopy"),
+    "mapping-failed": Code("error", "GPU memory cannot be pinned, mapped and released", _KERNEL_LOG, "gdrcopy"),
     "data-corruption": Code(
         "error",
         "calls succeed, but the mapping does not carry the GPU's data",
@@ -191,9 +174,7 @@ CODES: dict[str, Code] = {
     ),
     "probe-failed": Code("error", "examining the node crashed or hung", _KERNEL_LOG, "cuda"),
     # Seen during a run
-    "uncorrected-ecc": Code(
-        "error", "an uncorrected ECC error appeared during the run", "nvidia-smi -q -d ECC"
-    ),
+    "uncorrected-ecc": Code("error", "an uncorrected ECC error appeared during the run", "nvidia-smi -q -d ECC"),
     "hardware-errors": Code(
         "warning",
         "corrected ECC errors, PCIe replays or Xids appeared during the run",
@@ -218,9 +199,7 @@ CODES: dict[str, Code] = {
         "libgdrapi's copy routines give wrong bytes or crash",
         f"{_LOGGING}  # names the routine; try another release of libgdrapi",
     ),
-    "scattered-pages": Code(
-        "error", "large or overlapping ranges cannot be mapped", _UPGRADE.replace("2.4.4", "2.5")
-    ),
+    "scattered-pages": Code("error", "large or overlapping ranges cannot be mapped", _UPGRADE.replace("2.4.4", "2.5")),
     "thread-check": Code("error", "a connection cannot be used from a second thread", _UPGRADE),
     "misuse": Code(
         "info",
@@ -264,14 +243,10 @@ CODES: dict[str, Code] = {
         "the GPU has not joined its NVLink fabric",
         "nvidia-smi -q | grep -A6 Fabric; systemctl status nvidia-fabricmanager",
     ),
-    "fabric-unhealthy": Code(
-        "error", "NVML calls the GPU's fabric unhealthy", "nvidia-smi -q | grep -A12 Fabric"
-    ),
+    "fabric-unhealthy": Code("error", "NVML calls the GPU's fabric unhealthy", "nvidia-smi -q | grep -A12 Fabric"),
     "fabric-limited": Code("warning", "the GPU's fabric has limited capacity", "nvidia-smi nvlink --status"),
     "fabric-cliques-differ": Code(
-        "warning",
-        "the node's GPUs are in different NVLink cliques",
-        "nvidia-smi -q | grep -E 'CliqueId|ClusterUUID'",
+        "warning", "the node's GPUs are in different NVLink cliques", "nvidia-smi -q | grep -E 'CliqueId|ClusterUUID'"
     ),
     "imex-no-channel": Code(
         "error",
@@ -280,9 +255,7 @@ CODES: dict[str, Code] = {
         'c "$(awk \'$2=="nvidia-caps-imex-channels"{print $1}\' /proc/devices)" 0',
     ),
     "imex-daemon-not-ready": Code(
-        "error",
-        "the IMEX daemon is not ready on this node",
-        "sudo systemctl restart nvidia-imex && nvidia-imex-ctl -q",
+        "error", "the IMEX daemon is not ready on this node", "sudo systemctl restart nvidia-imex && nvidia-imex-ctl -q"
     ),
     "imex-status-unreadable": Code(
         "warning", "nvidia-imex-ctl gave no status that can be read", "timeout 10 nvidia-imex-ctl -q"

@@ -65,10 +65,7 @@ def _diagnose_gpu(node: NodeFacts, gpu: GpuFacts) -> Iterator[Clue]:
         tried = f"a pin of {format_size(BOUNDED_PINS[0])} gives ENOMEM, and one of {format_size(gpu.largest_pin)} works"
         yield "small-bar1", f"{tried}; BAR1's size cannot be read, so other jobs may also be filling it"
     if gpu.other_processes:
-        yield (
-            "gpu-shared",
-            f"NVML lists {gpu.other_processes}; device-wide checks are off, and timings may suffer",
-        )
+        yield ("gpu-shared", f"NVML lists {gpu.other_processes}; device-wide checks are off, and timings may suffer")
     if gpu.compute_mode == "exclusive":
         yield "exclusive-mode", "the compute mode is EXCLUSIVE_PROCESS"
     if gpu.pcie_link and gpu.pcie_link_max and _width(gpu.pcie_link) < _width(gpu.pcie_link_max):

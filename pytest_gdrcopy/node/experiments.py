@@ -73,9 +73,7 @@ def _mapping_type(pin: Pin) -> str | None:
 
 def _version_call_aborts(connection: Connection) -> bool:
     def ask() -> None:
-        connection.library.unchecked(
-            "gdr_driver_get_version", connection.handle, byref(c_int()), byref(c_int())
-        )
+        connection.library.unchecked("gdr_driver_get_version", connection.handle, byref(c_int()), byref(c_int()))
 
     try:
         run_forked(ask, quiet=True)

@@ -15,9 +15,7 @@ def diagnose_fabric(node: NodeFacts) -> Iterator[Finding]:
             evidence = f"registration is {fabric.state}" + (f", with {fabric.error}" if fabric.error else "")
             yield finding(node.name, "fabric-not-ready", evidence, ordinal)
         elif fabric.health in ("unhealthy", "limited"):
-            yield finding(
-                node.name, f"fabric-{fabric.health}", f"the health summary is {fabric.health}", ordinal
-            )
+            yield finding(node.name, f"fabric-{fabric.health}", f"the health summary is {fabric.health}", ordinal)
     if node.imex:
         cliques = {f"{f.cluster_uuid}.{f.clique}" for f in fabrics.values() if f.cluster_uuid}
         if len(cliques) > 1:
@@ -38,7 +36,4 @@ def _diagnose_imex(imex: ImexFacts) -> Iterator[tuple[str, str]]:
         yield "imex-daemon-not-ready", f"its status is {imex.daemon}"
     listed = imex.node_list
     if listed is not None and (not listed or len(set(listed)) < len(listed)):
-        yield (
-            "imex-node-list",
-            f"{NODE_LIST} has {len(listed)} addresses, {len(set(listed))} of them distinct",
-        )
+        yield ("imex-node-list", f"{NODE_LIST} has {len(listed)} addresses, {len(set(listed))} of them distinct")

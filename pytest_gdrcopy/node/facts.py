@@ -41,9 +41,7 @@ class GpuFacts:
     pcie_link_max: str | None = None
     iommu: str | None = None  # off, or the type of the GPU's group: identity, DMA, ...
     other_processes: int | None = None
-    error_counts: dict[str, int] = field(
-        default_factory=dict
-    )  # ecc-corrected, ecc-uncorrected, pcie-replay, xid
+    error_counts: dict[str, int] = field(default_factory=dict)  # ecc-corrected, ecc-uncorrected, pcie-replay, xid
     fabric: FabricFacts | None = None
     links: dict[str, str] = field(default_factory=dict)  # a peer's ordinal -> the class of the link to it
 
@@ -147,9 +145,7 @@ class NodeFacts:
             return value and kind(**value)
 
         nested = {
-            "gpus": [
-                GpuFacts(**{**gpu, "fabric": optional(FabricFacts, gpu["fabric"])}) for gpu in data["gpus"]
-            ],
+            "gpus": [GpuFacts(**{**gpu, "fabric": optional(FabricFacts, gpu["fabric"])}) for gpu in data["gpus"]],
             "library": optional(LibraryFacts, data["library"]),
             "loader": {name: optional(LibraryFacts, found) for name, found in data["loader"].items()},
             "driver": DriverFacts(**data["driver"]),

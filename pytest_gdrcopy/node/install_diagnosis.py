@@ -20,28 +20,21 @@ def why_gdrcopy_is_unusable(node: NodeFacts, settings: Settings) -> Iterator[tup
             yield cause
     elif (problem := problems.get("open")) and (not node.flavors or node.driver.device == "stale"):
         if problem.backend == "dmabuf" or _dmabuf_is_forced(node, settings):
-            versions = (
-                f"libgdrapi is {node.library and node.library.version}, and CUDA is {node.cuda_version}"
-            )
+            versions = f"libgdrapi is {node.library and node.library.version}, and CUDA is {node.cuda_version}"
             yield "dmabuf-unavailable", f"{versions}: {problem.message}"
         else:
             yield _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, problem.message)
     elif problem := problems.get("close"):
         yield "mapping-failed", problem.message
     elif node.driver.built_for == "proprietary" and node.confidential_computing and _uses(node, "gdrdrv"):
-        yield (
-            "confidential-computing",
-            "gdrdrv is built for the proprietary module, and the CPU has tdx_guest",
-        )
+        yield ("confidential-computing", "gdrdrv is built for the proprietary module, and the CPU has tdx_guest")
 
 
 def describe_install(node: NodeFacts, settings: Settings) -> Iterator[tuple[str, str]]:
     driver = node.driver
     asked_for_dmabuf = settings.backend == "dmabuf" or _dmabuf_is_forced(node, settings)
     if _uses(node, "dmabuf") and not _uses(node, "gdrdrv") and not asked_for_dmabuf:
-        code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(
-            node, "gdr_open passed it over"
-        )
+        code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, "gdr_open passed it over")
         yield "dmabuf-fallback", f"gdrdrv is not in use ({code}): {evidence}"
     if any(DMABUF_CALLS in flavor.defects for flavor in node.flavors):
         yield DMABUF_CALLS, "gdr_driver_get_version killed the forked process that called it"
@@ -61,10 +54,7 @@ def describe_install(node: NodeFacts, settings: Settings) -> Iterator[tuple[str,
             f"it is built for the {driver.built_for} module, and the {node.nvidia_module} one is loaded",
         )
     elif driver.built_for == "proprietary":
-        yield (
-            "proprietary-flavor",
-            "/proc/driver/gdrdrv/params says that it is built for the proprietary module",
-        )
+        yield ("proprietary-flavor", "/proc/driver/gdrdrv/params says that it is built for the proprietary module")
     for flavor in node.flavors:
         unaware = flavor.claims_persistent is False and version_key(driver.version) < (2, 5)
         if unaware and flavor.mapping_mode == "persistent":
@@ -85,24 +75,16 @@ def _why_gdrdrv_is_unusable(node: NodeFacts) -> tuple[str, str] | None:
     if driver.device == "stale":
         own = "is not loaded" if driver.major is None else f"has major {driver.major} and minor 0"
         owner = driver.device_owner or "no driver"
-        return (
-            "device-node-stale",
-            f"the node has major {driver.device_major}, which is {owner}'s; gdrdrv {own}",
-        )
+        return ("device-node-stale", f"the node has major {driver.device_major}, which is {owner}'s; gdrdrv {own}")
     if driver.loaded is False:
         if driver.on_disk is False:
             return "module-not-installed", f"gdrdrv is not loaded, and /lib/modules/{node.kernel} has none"
-        disk = (
-            "one is installed for this kernel" if driver.on_disk else "the installed modules cannot be read"
-        )
+        disk = "one is installed for this kernel" if driver.on_disk else "the installed modules cannot be read"
         return "module-not-loaded", f"the kernel does not list gdrdrv; {disk}"
     module = "gdrdrv is loaded" if driver.loaded else "whether gdrdrv is loaded cannot be read"
     match driver.device:
         case "missing" if node.container and not driver.shares_host_dev:
-            return (
-                "device-not-passed",
-                f"{module}, /dev/gdrdrv is absent, and {node.container} shows a container",
-            )
+            return ("device-not-passed", f"{module}, /dev/gdrdrv is absent, and {node.container} shows a container")
         case "missing":
             return "device-node-missing", f"{module}; it does not create its own node"
         case "not-a-device":

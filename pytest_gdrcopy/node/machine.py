@@ -71,9 +71,7 @@ def _link(reader: Reader, prefix: str) -> str | None:
 
 def _container_marker(reader: Reader) -> str:
     files = [path for path in _CONTAINER_FILES if reader.text(path) is not None]
-    variables = [
-        f"${name}" for name in _CONTAINER_VARIABLES if name in os.environ and not reader.host.simulated
-    ]
+    variables = [f"${name}" for name in _CONTAINER_VARIABLES if name in os.environ and not reader.host.simulated]
     cgroups = re.findall("kubepods|docker|libpod|lxc", reader.text("/proc/1/cgroup") or "")
     return next(iter([*files, *variables, *(f"cgroup {name}" for name in cgroups)]), "")
 
@@ -83,9 +81,7 @@ def _numa_cpus(reader: Reader) -> dict[str, list[int]]:
     found = {}
     for name in reader.names("/sys/devices/system/node", "NUMA nodes") or []:
         if match := re.fullmatch(r"node(\d+)", name):
-            spans = re.findall(
-                r"(\d+)(?:-(\d+))?", reader.text(f"/sys/devices/system/node/{name}/cpulist") or ""
-            )
+            spans = re.findall(r"(\d+)(?:-(\d+))?", reader.text(f"/sys/devices/system/node/{name}/cpulist") or "")
             cpus = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
             if cpus & allowed:
                 found[match[1]] = sorted(cpus & allowed)

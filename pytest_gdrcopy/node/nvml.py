@@ -45,23 +45,15 @@ class Nvml:
             processes = self._ask("other processes", "GetComputeRunningProcesses", handle)
             gpu.other_processes = None if processes is None else len(processes)
             counts = {
-                "ecc-corrected": self._ask(
-                    "ECC errors", "GetTotalEccErrors", handle, _CORRECTED, _SINCE_BOOT
-                ),
-                "ecc-uncorrected": self._ask(
-                    "ECC errors", "GetTotalEccErrors", handle, _UNCORRECTED, _SINCE_BOOT
-                ),
+                "ecc-corrected": self._ask("ECC errors", "GetTotalEccErrors", handle, _CORRECTED, _SINCE_BOOT),
+                "ecc-uncorrected": self._ask("ECC errors", "GetTotalEccErrors", handle, _UNCORRECTED, _SINCE_BOOT),
                 "pcie-replay": self._ask("PCIe replays", "GetPcieReplayCounter", handle),
             }
             gpu.error_counts.update({name: int(count) for name, count in counts.items() if count is not None})
 
     def _handles(self, gpus: list[GpuFacts]) -> list[tuple[GpuFacts, Any]]:
         """NVML numbers GPUs in its own way and ignores CUDA_VISIBLE_DEVICES, so join by PCI address."""
-        pairs = [
-            (gpu, self._ask("NVML", "GetHandleByPciBusId", gpu.pci_address))
-            for gpu in gpus
-            if gpu.pci_address
-        ]
+        pairs = [(gpu, self._ask("NVML", "GetHandleByPciBusId", gpu.pci_address)) for gpu in gpus if gpu.pci_address]
         return [(gpu, handle) for gpu, handle in pairs if handle is not None]
 
     def _fabric(self, handle: Any) -> FabricFacts | None:
@@ -96,13 +88,7 @@ class Nvml:
         level = self._ask("link classes", "GetTopologyCommonAncestor", handle, other)
         if level is None:
             return None
-        return (
-            "cross-socket"
-            if level >= _OTHER_SOCKET
-            else "pcie-host"
-            if level >= _HOST_BRIDGE
-            else "pcie-switch"
-        )
+        return "cross-socket" if level >= _OTHER_SOCKET else "pcie-host" if level >= _HOST_BRIDGE else "pcie-switch"
 
     def _ask(self, subject: str | None, query: str, *arguments: Any) -> Any:
         self._unsupported = False

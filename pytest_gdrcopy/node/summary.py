@@ -31,9 +31,7 @@ def describe_hardware(node: NodeFacts) -> Iterator[str]:
     yield from (f"  gpu{gpu.ordinal}: {_describe_gpu(gpu)}" for gpu in node.gpus)
     if imex := node.imex:
         nodes = imex.node_list and len(imex.node_list)
-        yield "  IMEX: " + _listing(
-            channels=imex.channels, daemon=imex.daemon, domain=imex.domain, nodes=nodes
-        )
+        yield "  IMEX: " + _listing(channels=imex.channels, daemon=imex.daemon, domain=imex.domain, nodes=nodes)
     for subject, reason in node.unread.items():
         yield f"  not read: {subject}: {reason}"
 

@@ -49,9 +49,7 @@ class Survey:
             library = self.host.library(self.settings.library)
             node.library = _describe_library(library)
         if node.library:
-            for backend in (
-                ["gdrdrv", "dmabuf"] if self.settings.backend == "all" else [self.settings.backend]
-            ):
+            for backend in ["gdrdrv", "dmabuf"] if self.settings.backend == "all" else [self.settings.backend]:
                 with self._step("open", backend=backend):
                     self._connect(library, backend)
         for device, gpu in zip(devices, node.gpus, strict=True):

@@ -11,15 +11,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         key = f"gdr_{name.replace('-', '_')}"
         if metavar:
             group.addoption(f"--gdr-{name}", metavar=metavar, help=meaning)
+            parser.addini(key, f"see --gdr-{name}")
         else:
             group.addoption(f"--gdr-{name}", action="store_const", const=True, help=meaning)
-        parser.addini(key, f"see --gdr-{name}", type="string" if metavar else "bool")
+            parser.addini(key, f"see --gdr-{name}", type="bool")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    asked = "gdrcopy" in map(str.strip, config.option.plugins) or "gdrcopy" in getattr(
-        config, "workerinput", ()
-    )
+    asked = "gdrcopy" in map(str.strip, config.option.plugins) or "gdrcopy" in getattr(config, "workerinput", ())
     if asked:
         from .startup import activate
 

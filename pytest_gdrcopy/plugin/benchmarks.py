@@ -23,9 +23,7 @@ class BenchmarkBridge:
         if session is None:
             return
         if session.compare_fail and not session.compared_mapping:
-            raise pytest.UsageError(
-                "--benchmark-compare-fail needs a saved run that --benchmark-compare finds"
-            )
+            raise pytest.UsageError("--benchmark-compare-fail needs a saved run that --benchmark-compare finds")
         # We make its checks into cases, as its own would show in no JUnit file and miss absent benchmarks.
         self._checks, session.compare_fail = session.compare_fail or [], []
         if self._settings.benchmarks:
@@ -44,9 +42,7 @@ class BenchmarkBridge:
                     "" if measurement["peer_gpu"] is None else f"-gpu{measurement['peer_gpu']}"
                 )
             group = measurement["name"] + (" (SIMULATED)" if measurement["simulated"] else "")
-            self._feed(
-                name, group, seconds, {key: value for key, value in measurement.items() if key != "node"}
-            )
+            self._feed(name, group, seconds, {key: value for key, value in measurement.items() if key != "node"})
         return cast(list[Measurement], measurements)
 
     def rules(self, node: str) -> Iterator[Rule]:

@@ -37,9 +37,7 @@ class Collection:
         targets = [pytest.param(t, id=t.id, marks=marks) for t in self._run.targets(needs_gdrcopy)]
         metafunc.parametrize("gdr_target", targets, indirect=True)
         chosen_by_the_test = any(
-            "gpu_allocator" in mark.args[0]
-            for mark in metafunc.definition.iter_markers("parametrize")
-            if mark.args
+            "gpu_allocator" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize") if mark.args
         )
         if "gpu_allocator" in metafunc.fixturenames and not chosen_by_the_test:
             metafunc.parametrize("gpu_allocator", _ALLOCATORS, indirect=True)

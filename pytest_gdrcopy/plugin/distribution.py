@@ -31,13 +31,9 @@ class Controller:
         if config.option.dist == "each":
             self._prepare_hosts()
         elif any("ssh=" in spec for spec in specs):
-            raise pytest.UsageError(
-                "several hosts need `--dist each`, or each would get only some of the cases"
-            )
+            raise pytest.UsageError("several hosts need `--dist each`, or each would get only some of the cases")
         elif run.settings.benchmarks or config.getoption("benchmark_compare_fail", None):
-            raise pytest.UsageError(
-                "benchmarks cannot go with -n: the other workers would disturb the timings"
-            )
+            raise pytest.UsageError("benchmarks cannot go with -n: the other workers would disturb the timings")
 
     def _prepare_hosts(self) -> None:
         """Until a host has reported, it counts as unreachable. One that is would make xdist abort the run."""
@@ -46,16 +42,12 @@ class Controller:
         hosts = check_hosts(self._config)
         for host in hosts:
             cause = finding(host.label, "host-unreachable", host.error or "its worker ended without a result")
-            run.sites.append(
-                Site(NodeFacts(host.label, simulated=bool(run.settings.simulate)), Host, [cause])
-            )
+            run.sites.append(Site(NodeFacts(host.label, simulated=bool(run.settings.simulate)), Host, [cause]))
         self._config.option.tx = [host.spec for host in hosts if not host.error]
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self) -> bool | None:
-        return (
-            None if self._config.option.tx else True
-        )  # with no host left, do not test this one in their place
+        return None if self._config.option.tx else True  # with no host left, do not test this one in their place
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:

@@ -42,12 +42,7 @@ def _try_host(spec: Any) -> str | None:
     command = ["ssh", *options, *spec.ssh.split(), f"{spec.python or 'python'} {_QUESTION}"]
     try:
         result = subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=_PATIENCE,
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_PATIENCE
         )
     except subprocess.TimeoutExpired:
         return f"ssh gave no answer in {_PATIENCE} s"
@@ -56,6 +51,4 @@ def _try_host(spec: Any) -> str | None:
     if result.returncode:
         return result.stderr.strip().rpartition("\n")[2] or f"ssh exited with status {result.returncode}"
     theirs = result.stdout.strip().rpartition("\n")[2]
-    return (
-        None if theirs == __version__ else f"it has pytest-gdrcopy {theirs}, and this host has {__version__}"
-    )
+    return None if theirs == __version__ else f"it has pytest-gdrcopy {theirs}, and this host has {__version__}"

@@ -110,12 +110,7 @@ class Judge:
             if not self._run.remote:
                 yield from site.errors_since_the_probe()
             yield from analyse(node, own)
-            if (
-                self._run.settings.benchmarks
-                and complete
-                and not own
-                and not counting(site.findings, "error")
-            ):
+            if self._run.settings.benchmarks and complete and not own and not counting(site.findings, "error"):
                 yield finding(node.name, "nothing-measured", "no benchmark was selected, or none applied")
         yield from self._ledger.findings
 
@@ -129,9 +124,7 @@ class Judge:
         session.testscollected += 1
         hook.pytest_runtest_logstart(nodeid=name, location=location)
         hook.pytest_runtest_logreport(report=pytest.TestReport(name, location, {}, outcome, detail, "call"))
-        hook.pytest_runtest_logreport(
-            report=pytest.TestReport(name, location, {}, "passed", None, "teardown")
-        )
+        hook.pytest_runtest_logreport(report=pytest.TestReport(name, location, {}, "passed", None, "teardown"))
         hook.pytest_runtest_logfinish(nodeid=name, location=location)
 
 
@@ -144,11 +137,7 @@ def _closing_cases(report: Report) -> Iterator[tuple[str, Literal["passed", "fai
         yield named(error["node"], f"doctor::{error['code']}{where}"), "failed", explain(error)
     for rule in report["rules"]:
         outcome = rule["outcome"]
-        yield (
-            named(rule["node"], rule["id"]),
-            "skipped" if outcome == "not_applicable" else outcome,
-            rule["message"],
-        )
+        yield (named(rule["node"], rule["id"]), "skipped" if outcome == "not_applicable" else outcome, rule["message"])
 
 
 def _untested_consumers(report: Report) -> Iterator[Rule]:
@@ -164,10 +153,7 @@ def _untested_consumers(report: Report) -> Iterator[Rule]:
             and (row["node"], name) not in judged
         ):
             yield Rule(
-                node=row["node"],
-                id=name,
-                outcome="failed",
-                message=f"{row['name']} must work, and {row['detail']}",
+                node=row["node"], id=name, outcome="failed", message=f"{row['name']} must work, and {row['detail']}"
             )
 
 

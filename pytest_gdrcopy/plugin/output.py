@@ -20,9 +20,7 @@ class Output:
     def __init__(self, config: pytest.Config, folder: str | None, anonymize: bool, simulated: object) -> None:
         self.note = ""
         self._config, self._anonymize = config, anonymize
-        self._folder = (
-            Path(folder) if folder and not (config.option.collectonly or config.option.help) else None
-        )
+        self._folder = Path(folder) if folder and not (config.option.collectonly or config.option.help) else None
         self._started = time.time()
         if self._folder:
             self._writer = importlib.import_module("pytest_gdrcopy.reports.writer")
@@ -63,9 +61,7 @@ class Output:
         for node in nodes_of(report):
             for flavor in node["flavors"]:
                 prefix = f"{node['name']}." if report["other_nodes"] else ""
-                known = {
-                    field: value for field, value in flavor.items() if field != "name" and value is not None
-                }
+                known = {field: value for field, value in flavor.items() if field != "name" and value is not None}
                 for field, value in known.items():
                     properties[f"{prefix}{flavor['name']}.{field}"] = (
                         ",".join(value) if field == "defects" else str(value)

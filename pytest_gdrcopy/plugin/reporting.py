@@ -61,10 +61,7 @@ class CaseReporter:
         self.damaged |= notes.pop("damaging", False)
         if blocked := notes.pop("blocked", None):
             cause = self._finding(*blocked)
-            report.outcome, report.longrepr = (
-                "skipped",
-                self._skip(f"blocked by {headline(cause)}: {blocked[1]}"),
-            )
+            report.outcome, report.longrepr = ("skipped", self._skip(f"blocked by {headline(cause)}: {blocked[1]}"))
             notes.update(blocked_by=cause["code"], findings=[cause])
         self._log(report, notes)
 
@@ -83,8 +80,7 @@ class CaseReporter:
             )
         mark = self._item.get_closest_marker("gdr_diagnoses")
         diagnosis = notes.pop(
-            "diagnosis",
-            mark and report.failed and re.search(mark.args[1], message_of(report)) and mark.args[0],
+            "diagnosis", mark and report.failed and re.search(mark.args[1], message_of(report)) and mark.args[0]
         )
         if report.failed and self._informs_only:
             tolerate(report, message_of(report))
@@ -107,13 +103,9 @@ class CaseReporter:
     def _skip(self, reason: str) -> tuple[str, int, str]:
         return self._item.nodeid.partition("::")[0], (self._item.location[1] or 0) + 1, f"Skipped: {reason}"
 
-    def _make(
-        self, when: Phase, outcome: Literal["passed", "failed", "skipped"], detail: Any
-    ) -> pytest.TestReport:
+    def _make(self, when: Phase, outcome: Literal["passed", "failed", "skipped"], detail: Any) -> pytest.TestReport:
         item = self._item
-        return pytest.TestReport(
-            item.nodeid, item.location, dict.fromkeys(item.keywords, 1), outcome, detail, when
-        )
+        return pytest.TestReport(item.nodeid, item.location, dict.fromkeys(item.keywords, 1), outcome, detail, when)
 
 
 def tolerate(report: pytest.TestReport, reason: str) -> None:

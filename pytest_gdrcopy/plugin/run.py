@@ -38,9 +38,7 @@ class Run:
     def targets(self, needs_gdrcopy: bool) -> list[Target]:
         if needs_gdrcopy not in self._targets:
             self._targets[needs_gdrcopy] = [
-                target
-                for site in self.sites
-                for target in targets_of(site.facts, self.settings, needs_gdrcopy)
+                target for site in self.sites for target in targets_of(site.facts, self.settings, needs_gdrcopy)
             ]
         return self._targets[needs_gdrcopy]
 

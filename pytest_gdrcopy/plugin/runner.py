@@ -77,9 +77,7 @@ class Runner:
             self._stop(gently=True)
         if self._worker is None:
             chosen = target or self._run.targets(True)[0]
-            self._worker = Worker(
-                item.session, self._run.site_of(chosen).make_host, chosen, self._warning_filters
-            )
+            self._worker = Worker(item.session, self._run.site_of(chosen).make_host, chosen, self._warning_filters)
         if target and (cause := self._prepare(self._worker, item, target)):
             self._run.site_of(target).findings.append(cause)
             reporter.blocked(cause)
@@ -122,9 +120,7 @@ class Runner:
         return None
 
     def _suits(self, target: Target | None) -> bool:
-        return self._worker is not None and (
-            target is None or station_of(target) == station_of(self._worker.target)
-        )
+        return self._worker is not None and (target is None or station_of(target) == station_of(self._worker.target))
 
     def _stop(self, *, gently: bool) -> None:
         worker, self._worker = self._worker, None

@@ -132,13 +132,7 @@ class Server:
         self._channel.send(("warning", (str(warning_message.message), category, *where)))
 
 
-_SELF_EXPLANATORY = (
-    ChildDied,
-    ClosedError,
-    CudaError,
-    GdrError,
-    MappingFault,
-)  # our frames would only bury them
+_SELF_EXPLANATORY = (ChildDied, ClosedError, CudaError, GdrError, MappingFault)  # our frames would only bury them
 _BINDINGS = tuple(str(Path(__file__).parent.with_name(name)) + "/" for name in ("cuda", "gdr", "isolation"))
 _ANNOUNCED = pytest.skip.Exception, pytest.xfail.Exception
 SERVER = pytest.StashKey[Server]()

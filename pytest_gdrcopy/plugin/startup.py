@@ -47,9 +47,7 @@ def activate(config: pytest.Config) -> None:
 def _lead(config: pytest.Config) -> tuple[Run, list[object]]:
     values = Values(lambda name: _look_up(config, name))
     # First of all, so that not even a usage error leaves an old report standing.
-    output = Output(
-        config, values.look_up("report"), bool(values.look_up("anonymize")), values.look_up("sim")
-    )
+    output = Output(config, values.look_up("report"), bool(values.look_up("anonymize")), values.look_up("sim"))
     if config.getoption("usepdb", False) or config.getoption("trace", False):
         raise pytest.UsageError("--pdb and --trace cannot go with -p gdrcopy: tests run in a worker process")
     try:

@@ -42,9 +42,7 @@ def _within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | Non
 
 class SuiteFolder(pytest.Directory):
     def collect(self) -> Iterator[pytest.Collector]:
-        paths = sorted(
-            self.path.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path)
-        )
+        paths = sorted(self.path.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path))
         for path in paths:
             if not self.ihook.pytest_ignore_collect(collection_path=path, config=self.config):
                 yield SuiteModule.from_parent(self, path=path, nodeid=f"{NAME}/{path.name}")

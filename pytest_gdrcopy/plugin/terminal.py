@@ -16,9 +16,7 @@ _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 
 
 def summarize(terminal: pytest.TerminalReporter, report: Report, run: Run, note: str) -> None:
-    terminal.section(
-        "GDRCopy (SIMULATED: this says nothing about any hardware)" if report["simulated"] else "GDRCopy"
-    )
+    terminal.section("GDRCopy (SIMULATED: this says nothing about any hardware)" if report["simulated"] else "GDRCopy")
     several = len(nodes_of(report)) > 1
     for site in run.sites:
         lines = list(_about_node(report, site.facts.name, verbose=terminal.verbosity > 0))
@@ -26,10 +24,7 @@ def summarize(terminal: pytest.TerminalReporter, report: Report, run: Run, note:
             lines[:0] = list(describe_node(site.facts))[1:]
         if several:
             verdict, reason = judge_node(report, site.facts.name)
-            lines = [
-                f"{site.facts.name}: {verdict}: {reason}",
-                *(textwrap.indent(line, "  ") for line in lines),
-            ]
+            lines = [f"{site.facts.name}: {verdict}: {reason}", *(textwrap.indent(line, "  ") for line in lines)]
         for line in lines:
             terminal.line(printable(line))
     for waiver in report["waivers"]:

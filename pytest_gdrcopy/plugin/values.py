@@ -28,10 +28,7 @@ class Values:
             "sizes": self.get("bench-sizes", _sizes),
             "offset": self.get("bench-offset", parse_size),
             "seconds": self.get("bench-time", _seconds),
-            **{
-                name: self._choice(f"bench-{name}")
-                for name in ("allocator", "mapping", "affinity", "kernels")
-            },
+            **{name: self._choice(f"bench-{name}") for name in ("allocator", "mapping", "affinity", "kernels")},
         }
         chosen = {
             "gpus": self.get("gpu", _ordinals),
@@ -46,9 +43,7 @@ class Values:
             "imex_domain": self.look_up("imex-domain"),
             "benchmarks": self.look_up("bench"),
         }
-        return Settings(
-            **_given(chosen), simulate=simulate, faults=faults, bench=BenchSettings(**_given(bench))
-        )
+        return Settings(**_given(chosen), simulate=simulate, faults=faults, bench=BenchSettings(**_given(bench)))
 
     def tolerance(self) -> float | None:
         return self.get("tolerance", _fraction)

@@ -22,20 +22,14 @@ _HARNESS_FRAME = re.compile(r'File ".*/(_pytest|pluggy|xdist|execnet|pytest_gdrc
 
 class Worker:
     def __init__(
-        self,
-        session: pytest.Session,
-        make_host: Callable[[], Host],
-        target: Target,
-        warning_filters: list[Any],
+        self, session: pytest.Session, make_host: Callable[[], Host], target: Target, warning_filters: list[Any]
     ) -> None:
         self.target = target
         self.last_words: str | None = None  # what went wrong as it stopped
         self._warm = False
         self._stacks = os.memfd_create("stacks")
         self._child = Child(
-            lambda channel: Server(
-                session, channel, make_host(), target, self._stacks, warning_filters
-            ).serve(),
+            lambda channel: Server(session, channel, make_host(), target, self._stacks, warning_filters).serve(),
             own_group=True,
         )
 
@@ -65,9 +59,7 @@ class Worker:
 
     def stack(self) -> str:
         """Where it was when it died, without the harness."""
-        text = (
-            os.pread(self._stacks, 1 << 16, 0).decode(errors="replace").partition("\nExtension modules:")[0]
-        )
+        text = os.pread(self._stacks, 1 << 16, 0).decode(errors="replace").partition("\nExtension modules:")[0]
         lines = []
         in_harness = False
         for line in text.splitlines():

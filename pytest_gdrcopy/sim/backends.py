@@ -135,8 +135,7 @@ class Dmabuf:
             raise refusal(errno.EBADF)
         cycles = int("wrong-info" in self._device.faults)
         return _info(
-            (handle.address - handle.address % self._page, handle.size, self._page, cycles, cycles),
-            handle.mapping_type,
+            (handle.address - handle.address % self._page, handle.size, self._page, cycles, cycles), handle.mapping_type
         )
 
     def map(self, handle: Handle, size: int, wanted: int) -> int:

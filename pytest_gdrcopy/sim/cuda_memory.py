@@ -77,9 +77,7 @@ class Memory:
         return 0x70C0000000 + (self.owner or 0)
 
     def find(self, address: int) -> Allocation | None:
-        return next(
-            (a for a in list(self._allocations.values()) if a.address <= address < a.address + a.size), None
-        )
+        return next((a for a in list(self._allocations.values()) if a.address <= address < a.address + a.size), None)
 
     def allocation_at(self, address: int) -> Allocation:
         if found := self.find(address):
@@ -88,9 +86,7 @@ class Memory:
 
     def block_with(self, address: int, size: int) -> Block | None:
         blocks = (a.block for a in list(self._allocations.values()) if a.block)
-        return next(
-            (b for b in blocks if b.address <= address <= b.address + b.physical.size - max(size, 1)), None
-        )
+        return next((b for b in blocks if b.address <= address <= b.address + b.physical.size - max(size, 1)), None)
 
     def host_address(self, address: int, size: int) -> int:
         """Where the GPU's own copies find these bytes."""
@@ -196,9 +192,7 @@ class Memory:
             self._vram.drop(imported.fd, 0, self._vram.size)
         if "import-is-a-copy" in self._faults:
             original, imported = imported, self._claim(imported.size, False)
-            ctypes.memmove(
-                self._vram.view + imported.offset, self._vram.view + original.offset, imported.size
-            )
+            ctypes.memmove(self._vram.view + imported.offset, self._vram.view + original.offset, imported.size)
             os.close(original.fd)
         return imported
 

@@ -25,9 +25,7 @@ class Work:
     def cuMemcpy(self, to: int, source: int, size: int) -> None:
         started, self._last_transfer = time.perf_counter_ns(), None
         short = "cuda-copy-drops-a-byte" in self._world.faults and size != 4096 and self._memory.find(to)
-        ctypes.memmove(
-            self._memory.host_address(to, size), self._memory.host_address(source, size), size - bool(short)
-        )
+        ctypes.memmove(self._memory.host_address(to, size), self._memory.host_address(source, size), size - bool(short))
         if self._world.flavor.published_rates:
             take_until(started, 6000 + size / 12)
 
@@ -82,15 +80,11 @@ class Work:
         arguments = launch[-2][0]
         if function == b"ping_pong":
             flag, reply = (self._memory.host_address(address, 4) for address in arguments[:2])
-            self._kernels.append(
-                threading.Thread(target=_answer_pings, args=(flag, reply, arguments[-1] * 1e-9))
-            )
+            self._kernels.append(threading.Thread(target=_answer_pings, args=(flag, reply, arguments[-1] * 1e-9)))
             self._kernels[-1].start()
             return
         own = self._memory.current.device
-        if any(
-            peer != own and (own, peer) not in self._peers for peer in map(self._device_of, arguments[:2])
-        ):
+        if any(peer != own and (own, peer) not in self._peers for peer in map(self._device_of, arguments[:2])):
             raise Refusal(700)
         self.cuMemcpyAsync(arguments[0], arguments[1], arguments[2], None)
 
@@ -101,9 +95,7 @@ class Work:
 
     def _device_of(self, address: int) -> int:
         block = self._memory.allocation_at(address).block
-        return (
-            block.physical.offset // self._world.flavor.memory if block else int(self._memory.current.device)
-        )
+        return block.physical.offset // self._world.flavor.memory if block else int(self._memory.current.device)
 
     def _copy_from_c(self, to: int, source: int, size: int) -> int:
         try:

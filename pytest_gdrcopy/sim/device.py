@@ -19,8 +19,7 @@ class SimDevice(Ioctls):
     def __init__(self, world: World, memory: Memory) -> None:
         super().__init__(world, memory)
         memory.on_unmap = self._on_free
-        # By address: the size, and for a mapping of gdrdrv its file's slot, its handle and who has it.
-        self._vmas: dict[int, tuple[int, int | None, int, int]] = {}
+        self._vmas: dict[int, tuple[int, int]] = {}  # by address: the file's slot, and the handle
 
     def open(self) -> int:
         with self.lock:
@@ -55,7 +54,7 @@ class SimDevice(Ioctls):
             address = self.map_memory(fd, size, pin.offset)
             if "mapping-is-inherited" not in self.faults:
                 hide_from_forks(address, size)
-            self._vmas[address] = size, state.slot, handle, os.getpid()
+            self._vmas[address] = state.slot, handle
             pin.vma, pin.mapping_type = (address, size), pin.wanted_type or self.default_type(pin)
             if "kill-leaks" in self.faults and os.getpid() != os.getpgrp():
                 self.leak(state.pins)
@@ -69,13 +68,12 @@ class SimDevice(Ioctls):
             map_memory(size - GPU_PAGE, fd, offset, at=address + GPU_PAGE)
         if "all-ones" in self.faults or ("odd-mappings-are-dead" in self.faults and size != 2 * MIB):
             ctypes.memset(map_memory(size, at=address), 0xFF, size)
-        self._vmas[address] = size, None, 0, 0
         return address
 
     def munmap(self, address: int, size: int) -> None:
         with self.lock:
             unmap_memory(address, round_up(size, self.world.page_size))
-            _, slot, handle, _ = self._vmas.pop(address, (0, None, 0, 0))
+            slot, handle = self._vmas.pop(address, (None, 0))
             if slot is None or "unmap-is-not-noticed" in self.faults:
                 return
             state = self.store.load(slot)
@@ -85,14 +83,6 @@ class SimDevice(Ioctls):
             for other in state.pins if "unmap-revokes-others" in self.faults else []:
                 self.revoke(other)
             self.store.save(state)
-
-    def mappings(self) -> list[int]:
-        inherited = "mapping-is-inherited" in self.faults
-        return [
-            at
-            for at, (_, slot, _, pid) in list(self._vmas.items())
-            if slot is None or inherited or pid == os.getpid()
-        ]
 
     def pin_count(self) -> int:
         with self.lock:

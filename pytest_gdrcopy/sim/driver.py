@@ -66,9 +66,7 @@ class Ioctls:
     def revoke(self, pin: PinState) -> None:
         if pin.vma:
             address, size = pin.vma
-            self.world.vram.revoke(
-                address, min(size, GPU_PAGE) if "only-first-page-revoked" in self.faults else size
-            )
+            self.world.vram.revoke(address, min(size, GPU_PAGE) if "only-first-page-revoked" in self.faults else size)
         pin.mapping_type, pin.vma = 0, None
 
     def default_type(self, pin: PinState) -> int:
@@ -76,9 +74,7 @@ class Ioctls:
             return CACHE
         return DEVICE if self.flavor.device_mappings else WC
 
-    def _pin(
-        self, fd: int, state: FileState, address: int, size: int, token: int, space: int, _: int
-    ) -> tuple[int]:
+    def _pin(self, fd: int, state: FileState, address: int, size: int, token: int, space: int, _: int) -> tuple[int]:
         if self.flavor.persistent:
             if (token or space) and self.flavor.driver_has("2.5"):
                 self.refuse(errno.EINVAL)
@@ -92,14 +88,10 @@ class Ioctls:
             raise refusal(_ENOTSUPP)
         return self._pin_pages(fd, state, address, size, 0, forced=flags == 1)
 
-    def _pin_pages(
-        self, fd: int, state: FileState, address: int, size: int, token: int, forced: bool
-    ) -> tuple[int]:
+    def _pin_pages(self, fd: int, state: FileState, address: int, size: int, token: int, forced: bool) -> tuple[int]:
         start = address - address % GPU_PAGE
         length = (
-            round_up(address + size, GPU_PAGE) - start
-            if self.flavor.driver_has("2.4.2")
-            else address + size - start
+            round_up(address + size, GPU_PAGE) - start if self.flavor.driver_has("2.4.2") else address + size - start
         )
         block = self.memory.block_with(start, length)
         ours = self.memory.owner == os.getpid() or "foreign-memory-pinned" in self.faults
@@ -153,14 +145,7 @@ class Ioctls:
         pin = self.find(state, handle)
         wrong = "wrong-info" in self.faults
         cycles = 0 if wrong or self.flavor.architecture != "x86_64" else 2_600_000
-        return (
-            pin.address + 4096 * wrong,
-            pin.size,
-            GPU_PAGE,
-            cycles,
-            cycles,
-            CACHE if wrong else pin.mapping_type,
-        )
+        return (pin.address + 4096 * wrong, pin.size, GPU_PAGE, cycles, cycles, CACHE if wrong else pin.mapping_type)
 
     def _info(self, fd: int, state: FileState, handle: int, *_: int) -> tuple[int, ...]:
         *numbers, kind = self._info_v2(fd, state, handle)

@@ -53,16 +53,10 @@ FAULTS = {
             "free-leaves-the-mapping": ("traditional", "the free callback does not revoke the mapping"),
             "only-first-page-revoked": ("gdrdrv 2.4.4", "revocation stops after 64 KiB"),
             "free-revokes-others": ("gdrdrv", "a free revokes the process's other mappings"),
-            "free-revokes-the-block": (
-                "traditional",
-                "freeing a small buffer revokes its neighbours' mappings",
-            ),
+            "free-revokes-the-block": ("traditional", "freeing a small buffer revokes its neighbours' mappings"),
             "free-hits-other-processes": ("peers on gdrdrv", "a free wipes what other processes have mapped"),
             "persistent-mapping-revoked": ("persistent gdrdrv", "a free revokes a persistent mapping"),
-            "pin-holds-nothing": (
-                "persistent gdrdrv",
-                "a persistent pin's memory goes to the next allocation",
-            ),
+            "pin-holds-nothing": ("persistent gdrdrv", "a persistent pin's memory goes to the next allocation"),
             "callback-flag-clears": ("traditional", "reading the callback flag clears it"),
             "callback-flag-while-mapped": ("gdrdrv", "the callback flag is set whenever the pin is mapped"),
             "unpin-leaves-the-mapping": ("gdrdrv 2.4.4", "an unpin does not revoke a live mapping"),
@@ -82,19 +76,13 @@ FAULTS = {
             "thread-check": ("gdrdrv", "only the thread that opened the fd may use it"),
             "handles-overlap": ("gdrdrv", "handles count by one, so their mmap offsets overlap"),
             "pages-out-of-order": ("any flavor", "every page after the first shows the one before it"),
-            "odd-mappings-are-dead": (
-                "any flavor",
-                "a mapping of any size but 2 MiB is not connected to the GPU",
-            ),
+            "odd-mappings-are-dead": ("any flavor", "a mapping of any size but 2 MiB is not connected to the GPU"),
             "large-maps-fail": ("gdrdrv", "large and overlapping maps give EAGAIN"),
             "anything-is-pinned": ("gdrdrv", "host, freed and impossible ranges are pinned"),
             "driver-checks-nothing": ("gdrdrv", "bad flags, sizes, states and handles are accepted"),
             "wrong-info": ("any flavor", "the info has a wrong address, type and timing"),
             "old-info-differs": ("write-combined gdrdrv", "the old info call denies write-combining"),
-            "wrong-mode-claimed": (
-                "gdrdrv 2.5",
-                "the attribute and the parameter name the other mapping mode",
-            ),
+            "wrong-mode-claimed": ("gdrdrv 2.5", "the attribute and the parameter name the other mapping mode"),
             "requested-type-sticks": ("coherent", "a requested mapping type outlasts its mapping"),
             "force-pcie-ignored": ("force-PCIe", "a forced pin is still mapped as cached"),
         },
@@ -111,10 +99,7 @@ FAULTS = {
             "copy-clobbers-its-source": ("any flavor", "one size of copy writes to its source"),
             "copy-aborts": ("any flavor", "one size of copy aborts"),
             "copy-hangs": ("any flavor", "one size of copy never returns"),
-            "library-checks-nothing": (
-                "any flavor",
-                "bad handles' states, flags and attributes are accepted",
-            ),
+            "library-checks-nothing": ("any flavor", "bad handles' states, flags and attributes are accepted"),
             "map-is-too-long": ("any flavor", "a tiny mapping gets an extra page"),
             "unmap-does-nothing": ("dma-buf", "gdr_unmap leaves the pages mapped"),
             "close-skips-the-pins": ("gdrdrv 2.4.4", "gdr_close does not unpin"),
@@ -127,10 +112,7 @@ FAULTS = {
             "symbol-missing": ("libgdrapi 2.5", "gdr_map_v2 is not exported"),
             "wrong-versions": ("any flavor", "the library and the driver each report the next version"),
             "attributes-are-garbage": ("libgdrapi 2.5", "every attribute is -1"),
-            "wrong-backend-claimed": (
-                "libgdrapi 2.6 on gdrdrv",
-                "the library says dma-buf while it uses gdrdrv",
-            ),
+            "wrong-backend-claimed": ("libgdrapi 2.6 on gdrdrv", "the library says dma-buf while it uses gdrdrv"),
             "wrong-type-names": ("libgdrapi 2.5", "each mapping type has another's name"),
         },
     ),
@@ -176,9 +158,7 @@ FAULTS = {
     "slow-link": Fault(
         "environment", "fabric", "the link between two GPUs is four times slower", needs_benchmarks=True
     ),
-    "write-combining-lost": Fault(
-        "environment", "write-combined gdrdrv", "writes are uncached", needs_benchmarks=True
-    ),
+    "write-combining-lost": Fault("environment", "write-combined gdrdrv", "writes are uncached", needs_benchmarks=True),
     "gpu-taken": Fault("environment", "any flavor", "another job holds the only context", "inconclusive"),
     "gpu-full": Fault("environment", "any flavor", "another job holds nearly all memory", "inconclusive"),
     "bar1-full": Fault("environment", "gdrdrv with NVML", "another job has filled BAR1", "inconclusive"),

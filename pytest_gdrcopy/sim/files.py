@@ -8,7 +8,6 @@ from ..node.releases import RELEASES
 from .world import World
 
 KERNEL = "6.8.0-simulated"
-HOSTNAME = "simulated"
 GDRDRV_MAJOR, IMEX_MAJOR, OTHER_MAJOR = 507, 234, 506
 
 
@@ -32,12 +31,13 @@ def text_files(world: World) -> dict[str, str]:
     majors = f"{IMEX_MAJOR} nvidia-caps-imex-channels\n{OTHER_MAJOR} nvidia-uvm\n"
     majors += f"{GDRDRV_MAJOR} gdrdrv\n" * is_loaded(world)
     module = "Open Kernel Module for" if flavor.module == "open" else "Kernel Module"
+    flags = "fpu tdx_guest" if "confidential-computing" in faults else "fpu"
     files = {
-        "/proc/cpuinfo": f"model name\t: Simulated CPU\nflags\t: fpu{' tdx_guest' * ('confidential-computing' in faults)}\n",
+        "/proc/cpuinfo": f"model name\t: Simulated CPU\nflags\t: {flags}\n",
         "/proc/devices": f"Character devices:\n195 nvidia\n{majors}\nBlock devices:\n{GDRDRV_MAJOR} blkext\n",
         "/proc/modules": "nvidia 1 0 - Live 0x0\n" + "gdrdrv 1 0 - Live 0x0\n" * is_loaded(world),
         "/proc/self/mounts": "tmpfs /dev tmpfs rw 0 0\n" if confined else "udev /dev devtmpfs rw 0 0\n",
-        "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module} {flavor.architecture}  580.0.0  Simulated\n",
+        "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module} {flavor.architecture}  580.0.0\n",
         "/.dockerenv" if confined else f"/lib/modules/{KERNEL}/modules.dep": "updates/dkms/gdrdrv.ko.zst:\n"
         * installed,
     }
@@ -54,14 +54,10 @@ def _driver_files(world: World) -> dict[str, str]:
     version = (flavor.driver or "").rpartition(".")[0]
     files = {
         "/sys/module/gdrdrv/version": version,
-        "/sys/module/gdrdrv/srcversion": next(
-            key for key, release in RELEASES.items() if release == flavor.driver
-        ),
+        "/sys/module/gdrdrv/srcversion": next(key for key, release in RELEASES.items() if release == flavor.driver),
     }
     if flavor.driver_has("2.5"):
-        built_for = (
-            "proprietary" if "confidential-computing" in world.faults else flavor.built_for or flavor.module
-        )
+        built_for = "proprietary" if "confidential-computing" in world.faults else flavor.built_for or flavor.module
         persistent = flavor.persistent != ("wrong-mode-claimed" in world.faults)
         files["/proc/driver/gdrdrv/params"] = (
             f"Version: {version}\nBuilt for NVIDIA driver flavor: {built_for.replace('open', 'opensource')}\n"
@@ -74,9 +70,7 @@ def _hardware_files(world: World) -> dict[str, str]:
     flavor, cpus = world.flavor, sorted(os.sched_getaffinity(0))
     files = {"/sys/class/dmi/id/bios_version": "1.0", "/sys/class/dmi/id/bios_vendor": "Simulated"}
     for socket in range(flavor.sockets):
-        files[f"/sys/devices/system/node/node{socket}/cpulist"] = ",".join(
-            map(str, cpus[socket :: flavor.sockets])
-        )
+        files[f"/sys/devices/system/node/node{socket}/cpulist"] = ",".join(map(str, cpus[socket :: flavor.sockets]))
     if flavor.coherent:
         files["/sys/devices/system/node/node9/cpulist"] = ""  # the GPU's own memory
     for gpu in range(flavor.gpus):

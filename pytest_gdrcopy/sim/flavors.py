@@ -63,24 +63,18 @@ _HEALTHY = {
     "dmabuf": SimFlavor("library 2.6 with no gdrdrv, on its dma-buf backend", driver=None),
     "2.4.4": SimFlavor("2.4.4, which has no attributes, with traditional mappings", "2.4", "2.4.4", False),
     "skewed": SimFlavor("library 2.6 over a persistent 2.4.4, so the attribute is wrong", driver="2.4.4"),
-    "coherent": _grace(
-        "arm64 with 64 KiB pages, cached mappings and a NUMA node with no CPU; no force-PCIe", 9
-    ),
+    "coherent": _grace("arm64 with 64 KiB pages, cached mappings and a NUMA node with no CPU; no force-PCIe", 9),
     "force-pcie": _grace("a coherent platform with force-PCIe", 10),
     "device-mapped": SimFlavor(
         "an arm64 host that needs device mappings", architecture="aarch64", device_mappings=True
     ),
-    "busy": SimFlavor(
-        "other jobs come and go on a MIG GPU with a 256 MiB BAR1", bar1=256 * MIB, busy=True, mig=True
-    ),
+    "busy": SimFlavor("other jobs come and go on a MIG GPU with a 256 MiB BAR1", bar1=256 * MIB, busy=True, mig=True),
     "exclusive": SimFlavor("exclusive compute mode, and a slow cold start", exclusive=True, cold_start=0.4),
     "container": SimFlavor("a container with no NVML, no /sys and no libgdrapi.so", container=True),
     "two-sockets": SimFlavor(
         "two PCIe GPUs on two sockets, which NVML numbers the other way", gpus=2, sockets=2, links="pcie"
     ),
-    "fabric": _grace(
-        "four GPUs in a multi-node NVLink fabric, with IMEX", 10, gpus=4, links="nvlink", fabric=True
-    ),
+    "fabric": _grace("four GPUs in a multi-node NVLink fabric, with IMEX", 10, gpus=4, links="nvlink", fabric=True),
 }
 HEALTHY = tuple(_HEALTHY)
 
@@ -95,7 +89,5 @@ FLAVORS = _HEALTHY | {
         built_for="proprietary",
         worn=True,
     ),
-    "v100-rates": SimFlavor(
-        "copies and pins take as long as upstream has published for a V100", published_rates=True
-    ),
+    "v100-rates": SimFlavor("copies and pins take as long as upstream has published for a V100", published_rates=True),
 }

@@ -59,15 +59,13 @@ class SimHost(Host):
                 f"{where or 'libgdrapi.so.2'}: cannot open shared object file: No such file or directory"
             )
         symbols = self._library.symbols()
-        return Library(
-            _symbols=Symbols(symbols.path, {}) if "not-the-library" in self._world.faults else symbols
-        )
+        return Library(_symbols=Symbols(symbols.path, {}) if "not-the-library" in self._world.faults else symbols)
 
     def nvml(self) -> Any:
         return SimNvml(self._world)
 
     def uname(self) -> os.uname_result:
-        return os.uname_result(("Linux", files.HOSTNAME, files.KERNEL, "", self._world.flavor.architecture))
+        return os.uname_result(("Linux", os.uname().nodename, files.KERNEL, "", self._world.flavor.architecture))
 
     def addresses(self) -> set[str]:
         return {"192.0.2.1"}
@@ -82,11 +80,7 @@ class SimHost(Host):
         return self._files[path]
 
     def listdir(self, path: str) -> list[str]:
-        inside = [
-            name.removeprefix(f"{path}/")
-            for name in [*self._files, *self._nodes]
-            if name.startswith(f"{path}/")
-        ]
+        inside = [name.removeprefix(f"{path}/") for name in [*self._files, *self._nodes] if name.startswith(f"{path}/")]
         if not inside:
             raise refusal(errno.ENOENT)
         return list({name.partition("/")[0] for name in inside})
@@ -104,10 +98,7 @@ class SimHost(Host):
 
     def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
         status = "UNAVAILABLE" if "imex-daemon-not-ready" in self._world.faults else "READY"
-        nodes = {
-            "0": {"host": "192.0.2.2", "status": "UNAVAILABLE"},
-            "1": {"host": "192.0.2.1", "status": status},
-        }
+        nodes = {"0": {"host": "192.0.2.2", "status": "UNAVAILABLE"}, "1": {"host": "192.0.2.1", "status": status}}
         output = json.dumps({"status": "DEGRADED", "nodes": nodes}) if "-j" in command else status
         return subprocess.CompletedProcess(command, 0, f"{output}\n", "")
 
@@ -136,14 +127,8 @@ class SimHost(Host):
         return {fd for fd in self._gdrcopy_fds() if position(fd) < EXPORTS}
 
     def holdings(self) -> set[str]:
-        return {f"fd {fd}" for fd in self._gdrcopy_fds()} | {
-            f"mapping {at:x}" for at in self._device.mappings()
-        }
+        return {f"fd {fd}" for fd in self._gdrcopy_fds()} | {f"mapping {at}" for at in self._world.vram.mappings()}
 
     def _gdrcopy_fds(self) -> list[int]:
         own = [fd for fd, target in open_files().items() if target.startswith(f"/memfd:{NAME}")]
-        return [
-            fd
-            for fd in own
-            if position(fd) >= SLOTS and (position(fd) < EXPORTS or self._world.flavor.dmabuf)
-        ]
+        return [fd for fd in own if position(fd) >= SLOTS and (position(fd) < EXPORTS or self._world.flavor.dmabuf)]

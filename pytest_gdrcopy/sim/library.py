@@ -52,9 +52,7 @@ class SimLibrary:
         }
 
     def symbols(self) -> Symbols:
-        addresses = {
-            name: ctypes.cast(entry, ctypes.c_void_p).value or 0 for name, entry in self._entries.items()
-        }
+        addresses = {name: ctypes.cast(entry, ctypes.c_void_p).value or 0 for name, entry in self._entries.items()}
         return Symbols(f"/simulated/lib/libgdrapi.so.{self._flavor.library}", addresses)
 
     def _entry(self, name: str) -> Callable[..., int]:
@@ -131,9 +129,7 @@ class SimLibrary:
         size = InfoStruct.mapping_type.offset if legacy else ctypes.sizeof(info)
         ctypes.memmove(out, ctypes.byref(info), size)
         if "info-overruns" in self._faults and ctypes.string_at(out + size, 1) == b"\xa5":
-            ctypes.memset(
-                out + size, 0, 1
-            )  # only over guard bytes: elsewhere it would hit the interpreter's heap
+            ctypes.memset(out + size, 0, 1)  # only over guard bytes: elsewhere it would hit the interpreter's heap
 
     def gdr_get_info(self, g: int, number: int, out: int) -> None:
         self.gdr_get_info_v2(g, number, out, legacy=True)
@@ -184,11 +180,7 @@ class SimLibrary:
         elif attribute not in (1, 2):
             self._refuse(errno.EINVAL)
         else:
-            _put(
-                out,
-                ctypes.c_int,
-                -1 if "attributes-are-garbage" in self._faults else backend.attribute(attribute),
-            )
+            _put(out, ctypes.c_int, -1 if "attributes-are-garbage" in self._faults else backend.attribute(attribute))
 
     def gdr_get_mapping_type_string(self, kind: int, out: int) -> None:
         if not 0 <= kind < len(_NAMES):

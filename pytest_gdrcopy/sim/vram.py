@@ -17,6 +17,7 @@ NAME = "simulated-gpu"
 SLOTS = 1 << 40  # where each open /dev/gdrdrv keeps its state
 SLOT_SIZE = 1 << 22
 EXPORTS = 1 << 41  # an exported fd is positioned at this plus its memory's offset
+_REVOKED = "revoked-mapping"
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -25,7 +26,7 @@ class Vram:
         self.size = size
         self.fd = os.memfd_create(NAME)
         os.ftruncate(self.fd, size)
-        self._nothing = os.memfd_create("revoked")
+        self._nothing = os.memfd_create(_REVOKED)
 
     @cached_property
     def view(self) -> int:
@@ -68,6 +69,12 @@ class Vram:
     def revoke(self, address: int, size: int) -> None:
         """Put an empty file there, so that an access raises SIGBUS."""
         map_memory(size, self._nothing, at=address)
+
+    def mappings(self) -> list[str]:
+        """The address ranges at which this process sees it, live or revoked, but for the GPU's own view."""
+        with open("/proc/self/maps") as maps:
+            ranges = [line.split()[0] for line in maps if f"/memfd:{NAME}" in line or f"/memfd:{_REVOKED}" in line]
+        return [each for each in ranges if int(each.partition("-")[0], 16) != self.view]
 
     def _conflict(self, start: int, end: int) -> tuple[int, int] | None:
         answer = fcntl.fcntl(self.fd, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_WRLCK, 0, start, end - start, 0))

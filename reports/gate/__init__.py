@@ -23,11 +23,7 @@ class Gate:
 
     @classmethod
     def load(
-        cls,
-        policy: Path | None,
-        baseline: Path | None,
-        tolerance: float | None,
-        today: datetime.date | None = None,
+        cls, policy: Path | None, baseline: Path | None, tolerance: float | None, today: datetime.date | None = None
     ) -> "Gate":
         """Read both files, or raise `InputError`. `tolerance` is a fraction, and overrides the policy's."""
         if tolerance is not None and not 0 <= tolerance < math.inf:
@@ -68,6 +64,4 @@ class Gate:
         if self.baseline:
             yield from self.baseline.judge(evidence)
         elif self.policy.comparison:
-            yield failed(
-                "policy::baseline", "the policy has a [baseline] table, but --gdr-baseline was not given"
-            )
+            yield failed("policy::baseline", "the policy has a [baseline] table, but --gdr-baseline was not given")

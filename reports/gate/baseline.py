@@ -31,9 +31,7 @@ class Comparison:
     @classmethod
     def read(cls, table: Table) -> "Comparison":
         tolerance = table.get("tolerance", values.fraction)
-        patterns = table.get(
-            "measurements", lambda value: tuple(map(measurement_pattern, values.texts(value)))
-        )
+        patterns = table.get("measurements", lambda value: tuple(map(measurement_pattern, values.texts(value))))
         return cls(
             DEFAULT_TOLERANCE if tolerance is None else tolerance,
             patterns or ("*",),
@@ -69,9 +67,7 @@ class Baseline:
                 yield failed(f"baseline::{pattern}", "the policy selects nothing that the baseline has")
             chosen |= {name: [row for row in large_enough if row["name"] == name] for name in names}
         for name, rows in chosen.items():
-            yield self._compare(
-                f"baseline::{name}", *pair_up(rows, self.report, evidence), evidence.simulated
-            )
+            yield self._compare(f"baseline::{name}", *pair_up(rows, self.report, evidence), evidence.simulated)
 
     def _obstacle(self, evidence: Evidence) -> str | None:
         if not self.measurements:
@@ -98,9 +94,7 @@ class Baseline:
             faults.append(f"in the baseline, but not measured in this run: {listed(missing, '; ')}")
         if faults or not pairs:
             return failed(rule_id, label + (". Also ".join(faults) or "nothing in common with the baseline"))
-        summary = (
-            f"{len(pairs)} compared, none over {tolerance * 100:g}% longer; the worst: {_change(pairs[0])}"
-        )
+        summary = f"{len(pairs)} compared, none over {tolerance * 100:g}% longer; the worst: {_change(pairs[0])}"
         if self.report["verdict"] == "fail":
             summary += ". The baseline is itself from a run that failed"
         return passed(rule_id, label + summary)

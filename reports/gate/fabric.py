@@ -31,9 +31,7 @@ def _faults(evidence: Evidence) -> Iterator[str]:
 
 def _imex_faults(imex: dict[str, Any]) -> Iterator[str]:
     if not imex["channels"]:
-        yield (
-            "the IMEX channels could not be read" if imex["channels"] is None else "no IMEX channel is usable"
-        )
+        yield ("the IMEX channels could not be read" if imex["channels"] is None else "no IMEX channel is usable")
     if imex["daemon"] is None:
         yield f"the IMEX daemon's status could not be read ({imex['daemon_error'] or 'no reason is known'})"
     elif imex["daemon"] != "READY":

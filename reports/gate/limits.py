@@ -49,9 +49,7 @@ class Limit:
                 raise table.error(f"min_{quantity}", f"min_{quantity} is above max_{quantity}")
         sized = size > 0 if size is not None else pattern.startswith(PEER_PREFIX)
         if not sized and any(key.endswith("bandwidth") for key in bounds):
-            raise table.error(
-                None, 'bandwidth depends on the size of the copy; add one, as in size = "128KiB"'
-            )
+            raise table.error(None, 'bandwidth depends on the size of the copy; add one, as in size = "128KiB"')
         statistic = table.get("statistic", values.one_of("statistic", ("median", "min", "p99", "max")))
         conditions = {key: table.need(key, read) for key, read in _CONDITIONS.items() if key in table.values}
         written = {key: table.values[key].strip() for key in bounds}
@@ -70,9 +68,7 @@ class Limit:
         if missing := list(self._missing(rows, evidence)):
             return failed(self.id, f"not measured: {listed(missing)}")
         if evidence.simulated:
-            return Result(
-                self.id, "not_applicable", "SIMULATED timings say nothing of hardware, and never gate"
-            )
+            return Result(self.id, "not_applicable", "SIMULATED timings say nothing of hardware, and never gate")
         # The tightest first: it is the one to name, whether it passes or not.
         checks = sorted(product(rows, self.bounds), key=lambda check: self._margin(*check))
         if broken := [self._describe(*check) for check in checks if self._margin(*check) < 1]:

@@ -9,9 +9,7 @@ from pytest_gdrcopy.node.codes import CODES
 from . import values
 from .tables import unknown
 
-_PEER_METHODS = ["memcpy"] + [
-    f"kernel_{bits}bit_{threads}" for bits in (32, 64, 128) for threads in (32, 128, 512)
-]
+_PEER_METHODS = ["memcpy"] + [f"kernel_{bits}bit_{threads}" for bits in (32, 64, 128) for threads in (32, 128, 512)]
 MEASUREMENTS = (
     *figures.BASELINE_OF,
     *figures.BASELINE_OF.values(),

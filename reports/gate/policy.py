@@ -11,12 +11,7 @@ from .tables import Table
 from .values import flag
 from .waivers import WAIVER_KEYS, Waivers
 
-_SECTIONS = {
-    "[require]": REQUIRE_KEYS,
-    "[[limit]]": LIMIT_KEYS,
-    "[baseline]": BASELINE_KEYS,
-    "[[waiver]]": WAIVER_KEYS,
-}
+_SECTIONS = {"[require]": REQUIRE_KEYS, "[[limit]]": LIMIT_KEYS, "[baseline]": BASELINE_KEYS, "[[waiver]]": WAIVER_KEYS}
 
 
 @dataclass(frozen=True)
@@ -43,9 +38,7 @@ def load_policy(path: Path, today: datetime.date) -> Policy:
         Waivers.read(top.tables("waiver"), today, bool(require.get("no_stale_waivers", flag))),
     )
     if not (policy.requirements.checks or policy.limits or policy.comparison or policy.waivers.entries):
-        raise top.error(
-            None, f"the policy is empty, so it would check nothing; add one of {', '.join(_SECTIONS)}"
-        )
+        raise top.error(None, f"the policy is empty, so it would check nothing; add one of {', '.join(_SECTIONS)}")
     return policy
 
 

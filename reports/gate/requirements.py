@@ -81,9 +81,7 @@ def _backend(backend: str, evidence: Evidence) -> Result:
 
 def _mapping_mode(mode: str, backend: str | None, evidence: Evidence) -> Result:
     flavors = [flavor for flavor in evidence.node["flavors"] if backend in (None, flavor["backend"])]
-    found = listed(
-        f"{f['backend']} has {f['mapping_mode'] or 'an unknown kind of'} mappings" for f in flavors
-    )
+    found = listed(f"{f['backend']} has {f['mapping_mode'] or 'an unknown kind of'} mappings" for f in flavors)
     holds = {flavor["mapping_mode"] for flavor in flavors} == {mode}
     return decided("policy::mapping_mode", holds, found or f"{backend or 'GDRCopy'} was not tested", mode)
 
@@ -125,8 +123,7 @@ def _no_warning(pattern: str, evidence: Evidence) -> Result:
     found = [
         finding
         for finding in evidence.findings
-        if finding["code"] == pattern
-        or (finding["severity"] == "warning" and matches(pattern, finding["code"]))
+        if finding["code"] == pattern or (finding["severity"] == "warning" and matches(pattern, finding["code"]))
     ]
     if standing := [f"{finding['code']} ({finding['title']})" for finding in found if not finding["waived"]]:
         return failed(rule_id, f"the policy makes this a failure: {listed(standing)}")

@@ -11,12 +11,7 @@ from pytest_gdrcopy.units import version_key
 from . import values
 from .evidence import Evidence, Result, decided, failed
 
-COMPONENTS = {
-    "library": "libgdrapi",
-    "gdrdrv": "gdrdrv",
-    "nvidia_driver": "the NVIDIA driver",
-    "cuda": "CUDA",
-}
+COMPONENTS = {"library": "libgdrapi", "gdrdrv": "gdrdrv", "nvidia_driver": "the NVIDIA driver", "cuda": "CUDA"}
 # Built from one source, so a node cannot tell them apart, and either is as good as the other.
 _SAME_MODULE = ("2.5.1", "2.5.2")
 

@@ -58,9 +58,7 @@ def _gpus(runs: list[Run]) -> list[Gpu]:
 
 
 def _facts(name: str, runs: list[Run]) -> Node:
-    listed = {
-        gpu.ordinal: GpuFacts(gpu.ordinal, gpu.name, pci_address=gpu.pci_address) for gpu in _gpus(runs)
-    }
+    listed = {gpu.ordinal: GpuFacts(gpu.ordinal, gpu.name, pci_address=gpu.pci_address) for gpu in _gpus(runs)}
     used = sorted({run.gpu for run in runs if run.gpu is not None})
     gpus = [listed.get(ordinal, GpuFacts(ordinal)) for ordinal in used]
     return dataclasses.asdict(NodeFacts(name, visible_gpus=len(listed) or None, gpus=gpus))

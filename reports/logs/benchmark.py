@@ -56,9 +56,7 @@ class BenchmarkReader:
         elif line.unterminated:
             pass  # it may stop in the middle of a number; the run is cut short in any case
         elif not self._read_setting(line.text) and not self._read_figure(line):
-            raise line.error(
-                f"a damaged line of upstream's output, or one with an unknown prefix: {line.text!r}"
-            )
+            raise line.error(f"a damaged line of upstream's output, or one with an unknown prefix: {line.text!r}")
 
     def finish(self) -> Run:
         run = self.run
@@ -100,9 +98,7 @@ class BenchmarkReader:
         if self._figures:
             self._figures.finish(line, self._allocated)
         elif run.gpu is not None:  # after a failed pin, early releases go straight here and exit with 0
-            message = (
-                f"{line.where}: the benchmark ended without measuring anything, as it does when a pin fails"
-            )
+            message = f"{line.where}: the benchmark ended without measuring anything, as it does when a pin fails"
             run.results.append(Result("measures", "failed", message))
 
 

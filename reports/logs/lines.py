@@ -22,9 +22,7 @@ _TIME_STAMP = re.compile(
     r"|^\[ ?[0-9]+\.[0-9]+s?\]|^1[0-9]{9}(?:\.[0-9]+)?(?= ))"  # seconds since boot, or since 1970
     r"(?::| -| \|)?(?= |$|[<\[A-Za-z&])"
 )
-_STREAM_NAME = re.compile(
-    r"<std(?:out|err)>|^std(?:out|err) [FP] |^[0-9]{2}[OE](?:\+| )"
-)  # Open MPI, CRI, GitLab
+_STREAM_NAME = re.compile(r"<std(?:out|err)>|^std(?:out|err) [FP] |^[0-9]{2}[OE](?:\+| )")  # Open MPI, CRI, GitLab
 _RANK = re.compile(r"[0-9]{1,6}:(?= |$)|\[[0-9]{1,6}(?:,[0-9]{1,6})?\]:?")
 # Lines that every tool prints early. Whatever stands before one of them is a launcher's label.
 _FIRST_WORDS = re.compile(

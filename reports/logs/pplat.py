@@ -10,9 +10,7 @@ from .lines import Line
 from .runs import Figure
 
 _MODE = re.compile(r"Benchmark mode: (CPU|GPU) produces and [CG]PU consumes")
-_PAYLOAD = re.compile(
-    rf"Running {WHOLE} iterations with data size {WHOLE} bytes and flag size [0-9]+ bytes\."
-)
+_PAYLOAD = re.compile(rf"Running {WHOLE} iterations with data size {WHOLE} bytes and flag size [0-9]+ bytes\.")
 # In 2.4 the "data" is the flag itself.
 _FLAG_ALONE = re.compile(rf"Running {WHOLE} iterations with (?:flag|data) size [0-9]+ bytes\.")
 _TIME = re.compile(rf"Round-trip latency per iteration is (?:\(min\) {REAL}, \(median\) )?{REAL} us")

@@ -33,9 +33,7 @@ def read_runs(path: Path) -> list[Run]:
             run.label = label
             runs.append(run)
     if not runs:
-        raise InputError(
-            f"{path}:1: no output of gdrcopy_sanity, copybw, copylat, apiperf or pplat was found"
-        )
+        raise InputError(f"{path}:1: no output of gdrcopy_sanity, copybw, copylat, apiperf or pplat was found")
     return sorted(runs, key=lambda run: run.start.number)
 
 

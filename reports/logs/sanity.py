@@ -13,9 +13,7 @@ _SIGN = re.compile(
     r"|^Total: [0-9]+,(?: P[a-z]*)?$|Running suite\(s\): Sanity|%: Checks: [0-9]|sanity\.cpp:[0-9]+:[PFE]:"
 )
 _BANNER = "Running suite(s): Sanity"
-_PROGRESS = re.compile(
-    r"(?:.* |.*[a-z.!])?&&&& (RUNNING|PASSED|FAILED|WAIVED) (\w+)"
-)  # some messages lack a newline
+_PROGRESS = re.compile(r"(?:.* |.*[a-z.!])?&&&& (RUNNING|PASSED|FAILED|WAIVED) (\w+)")  # some messages lack a newline
 _SUMMARY = re.compile(rf"Total: {_COUNT}, Passed: {_COUNT}, Failed: {_COUNT}, Waived: {_COUNT}")
 _LIST = re.compile(r"List of (passed|failed|waived) tests:")
 _NAME = re.compile(r"[a-z][a-z0-9]*(?:_[a-z0-9]+)+")

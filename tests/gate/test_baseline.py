@@ -62,18 +62,13 @@ def test_an_imported_log_judges_every_gpu(rules, tmp_path):
     imported(tmp_path, copybw(write="10000", read="500"))
     rows = [measurement(WRITE, 1 << 20, 1e5, gpu=gpu) for gpu in (0, 1)]
     rows += [measurement(READ, 1 << 20, 2e6), measurement(READ, 1 << 20, 4e6, gpu=1)]
-    rows += [
-        measurement(WRITE, 1 << 20, 9e9, placement="far"),
-        measurement(WRITE, 1 << 20, 9e9, allocator="vmm"),
-    ]
+    rows += [measurement(WRITE, 1 << 20, 9e9, placement="far"), measurement(WRITE, 1 << 20, 9e9, allocator="vmm")]
 
     writes, reads = rules(report(node(gpu_count=2), measurements=rows), None, load_report(tmp_path))
 
     assert writes.startswith("passed: 2 compared")
     assert reads.startswith("failed: 1 of 2")
-    assert (
-        "GPU 1: 4 ms against 2 ms (+100%, the baseline's is a mean, the baseline is from Test GPU)" in reads
-    )
+    assert "GPU 1: 4 ms against 2 ms (+100%, the baseline's is a mean, the baseline is from Test GPU)" in reads
 
 
 @pytest.mark.parametrize(

@@ -42,14 +42,7 @@ def test_a_failure_drains_with_its_reason(check):
 
 @pytest.mark.parametrize(
     ("status", "verdict"),
-    [
-        (0, "pass"),
-        (75, "inconclusive"),
-        (2, "inconclusive"),
-        (5, "inconclusive"),
-        (1, "inconclusive"),
-        (4, None),
-    ],
+    [(0, "pass"), (75, "inconclusive"), (2, "inconclusive"), (5, "inconclusive"), (1, "inconclusive"), (4, None)],
 )
 def test_nothing_else_drains(check, status, verdict):
     assert check(status, verdict) == ""

@@ -12,10 +12,7 @@ from ..reports.builders import measurement, report
 pytestmark = pytest.mark.usefixtures("made_up_codes")
 # Each example writes the one policy file anew, so sharing the fixture is safe.
 seeded = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture],
+    derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
 )
 
 LIMIT = '[[limit]]\nmeasurement = "gdr_map"\nsize = 8\n'

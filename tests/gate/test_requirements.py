@@ -27,11 +27,7 @@ def gdrdrv(version, release=None, loaded=True):
         ('mapping_mode = "persistent"', {}, "passed"),
         ('mapping_mode = "persistent"', {"flavors": BOTH}, "failed"),
         ('mapping_mode = "persistent"\nbackend = "gdrdrv"', {"flavors": BOTH}, "passed"),
-        (
-            'mapping_mode = "persistent"',
-            {"flavors": [flavor(mapping_mode=None)]},
-            "failed: gdrdrv has an unk",
-        ),
+        ('mapping_mode = "persistent"', {"flavors": [flavor(mapping_mode=None)]}, "failed: gdrdrv has an unk"),
         ('mapping_mode = "persistent"', {"flavors": []}, "failed"),
         ("gpus = 2", {"gpu_count": 2}, "passed"),
         ("gpus = 2", {"gpu_count": 3}, "failed"),
@@ -143,9 +139,7 @@ def test_each_node_is_judged_on_its_own_rows(rules):
     run = report(node("a"), other_nodes=[node("b")], cases=[case(), case(node="b")], consumers=[consumer()])
     rules(run, 'require.consumers = "ucx"')
 
-    assert [(rule["node"], rule["id"]) for rule in run["rules"]] == [
-        (n, "policy::consumer[ucx]") for n in "ab"
-    ]
+    assert [(rule["node"], rule["id"]) for rule in run["rules"]] == [(n, "policy::consumer[ucx]") for n in "ab"]
     assert [judge_node(run, name)[0] for name in "ab"] == ["pass", "fail"]
 
 

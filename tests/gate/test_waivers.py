@@ -76,7 +76,4 @@ def test_waiving_the_finding_of_a_failed_case_says_what_is_left(rules):
 
 def test_a_waived_warning_is_exempt_from_no_warnings(rules):
     run = report(findings=[finding("slow-link", "warning")])
-    assert (
-        rules(run, "require.no_warnings = true\n" + waiver('finding = "slow-*"'))[0]
-        == "passed: waived: slow-link"
-    )
+    assert rules(run, "require.no_warnings = true\n" + waiver('finding = "slow-*"'))[0] == "passed: waived: slow-link"

@@ -33,9 +33,7 @@ def table(name: str, times: list[float], medians: bool) -> str:
         f"{name} \t {1 << n:8} \t {time:11.4f}" + (f" \t {time / 2:11.4f}" if medians else "")
         for n, time in enumerate(times)
     )
-    return "\n".join(
-        ["", f"{name} num iters for each size: 400", f"Test \t\t Size(B) \t {header}", *rows, ""]
-    )
+    return "\n".join(["", f"{name} num iters for each size: 400", f"Test \t\t Size(B) \t {header}", *rows, ""])
 
 
 def copylat(medians: bool = True, cumemcpy: bool = False, cold: str = "no") -> str:
@@ -67,9 +65,7 @@ PPLAT = pplat(
     "Benchmark mode: CPU produces and GPU consumes\nRunning 300 iterations with flag size 4 bytes.",
     "(min) 1.5, (median) 1.75",
 )
-SANITY = (
-    "Total: 5, Passed: 3, Failed: 0, Waived: 2\n\nList of waived tests:\n    first_test\n    second_test\n"
-)
+SANITY = "Total: 5, Passed: 3, Failed: 0, Waived: 2\n\nList of waived tests:\n    first_test\n    second_test\n"
 SANITY_FAILED = (
     "CUDA error: CUDA_ERROR_INVALID_VALUE\n"
     'Assertion "(a) == (b)" failed at sanity.cpp:10\n'

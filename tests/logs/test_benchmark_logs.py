@@ -2,20 +2,7 @@ import pytest
 
 from pytest_gdrcopy.reports.errors import InputError
 
-from .made_up import (
-    APIPERF,
-    END,
-    GPUS,
-    MAPPING,
-    PPLAT,
-    copybw,
-    copylat,
-    imported,
-    pplat,
-    start,
-    times,
-    transfer,
-)
+from .made_up import APIPERF, END, GPUS, MAPPING, PPLAT, copybw, copylat, imported, pplat, start, times, transfer
 
 WRITE, READ = "gdr_copy_to_mapping", "gdr_copy_from_mapping"
 PAYLOAD = "Running 300 iterations with data size 4096 bytes and flag size 32 bytes."
@@ -114,10 +101,7 @@ def test_measurements_alone_are_no_pass_but_the_import_succeeds(tmp_path):
         (start() + MAPPING + "Bus error (core dumped)\n", "run.log:9: Bus error"),
         ("CUDA error: CUDA_ERROR_NO_DEVICE\n" + copybw(), "run.log:1: CUDA error"),
         (copybw() + 'Assertion "close" failed at copybw.cpp:9\n', "Assertion"),
-        (
-            copybw().replace("reading", "      word  content expected\n  0 ffffffff 00000001\nreading"),
-            "differs",
-        ),
+        (copybw().replace("reading", "      word  content expected\n  0 ffffffff 00000001\nreading"), "differs"),
     ],
 )
 def test_a_benchmark_that_failed_fails_the_import(tmp_path, log, said):

@@ -89,10 +89,7 @@ def test_repeated_runs_keep_their_ids_apart(tmp_path):
         (SANITY + "Total: 5, Pas", "run.log:6: .* before its summary"),
         ("Total: 36, Passed: 22, Failed: 0, Waived: 1", "run.log:1: the counts do not add up"),
         (SANITY_VERBOSE.replace("PASSED", "FAILED"), "run.log:7: this summary disagrees"),
-        (
-            SANITY + "List of failed tests:\n    broken_test\n",
-            "run.log:6: no summary above counts any failed",
-        ),
+        (SANITY + "List of failed tests:\n    broken_test\n", "run.log:6: no summary above counts any failed"),
         ("List of failed tests:\n    broken_test\n", "run.log:1: no summary"),
     ],
 )

@@ -88,10 +88,7 @@ def test_interleaved_ranks_become_nodes(tmp_path):
     report = imported(tmp_path, log, "--node=job")
 
     writes = [row for row in report["measurements"] if row["name"] == "gdr_copy_to_mapping"]
-    assert [(row["node"], row["gpu"], row["median_ns"]) for row in writes] == [
-        ("job-1", 0, 1e6),
-        ("job-10", 1, 5e5),
-    ]
+    assert [(row["node"], row["gpu"], row["median_ns"]) for row in writes] == [("job-1", 0, 1e6), ("job-10", 1, 5e5)]
     assert {case["node"] for case in report["cases"] if case["outcome"] == "failed"} == {"job-10", "job-11"}
 
 

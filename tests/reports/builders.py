@@ -71,9 +71,7 @@ def consumer(name: str = "ucx", verdict: str = "works", **changes: Any) -> Row:
     return {"name": name, "verdict": verdict, "detail": "", "required": False} | changes
 
 
-def measurement(
-    name: str = "gdr_copy_to_mapping", size: int = 8, median_ns: float = 100.0, **changes: Any
-) -> Row:
+def measurement(name: str = "gdr_copy_to_mapping", size: int = 8, median_ns: float = 100.0, **changes: Any) -> Row:
     return {
         "name": name,
         "size": size,

@@ -7,9 +7,7 @@ from pytest_gdrcopy.bench.figures import API_CALLS, BASELINE_OF, PING_PONG, PING
 
 from . import builders
 
-CLAIMS = {
-    f"conformance/test_topic_{n // 10}.py::test_claim_{n}": f"Claim number {n} holds." for n in range(130)
-}
+CLAIMS = {f"conformance/test_topic_{n // 10}.py::test_claim_{n}": f"Claim number {n} holds." for n in range(130)}
 CASES_PER_GPU = 300
 # The fixed cost in nanoseconds, and the bytes a nanosecond after it.
 _COPIES = {WRITE: (90, 20), READ: (900, 0.5), BASELINE_OF[WRITE]: (6000, 50), BASELINE_OF[READ]: (7000, 50)}
@@ -38,10 +36,7 @@ def _measurements(gpu: int, gpus: int) -> list[builders.Row]:
         for power in range(25)
     ]
     for name in *API_CALLS, PING_PONG, PING_PONG_HOST:
-        rows += (
-            builders.measurement(name, size, 2000 + size / 50, gpu=gpu)
-            for size in (1 << 16, 1 << 20, 1 << 24)
-        )
+        rows += (builders.measurement(name, size, 2000 + size / 50, gpu=gpu) for size in (1 << 16, 1 << 20, 1 << 24))
     size = 512 << 20
     for peer in range(gpus):
         link, rate = ("local", 1300) if peer == gpu else ("nvlink", 390)

@@ -75,12 +75,7 @@ def test_a_node_that_never_reported_fails_the_fleet(merge):
 
 @pytest.mark.parametrize(
     ("name", "text"),
-    [
-        ("report.json", '{"schema_version": 1, "ca'),
-        ("report.json", "{}"),
-        ("n9.json", ""),
-        ("report.html", ""),
-    ],
+    [("report.json", '{"schema_version": 1, "ca'), ("report.json", "{}"), ("n9.json", ""), ("report.html", "")],
 )
 def test_a_damaged_report_fails_the_fleet_and_the_rest_are_kept(merge, tmp_path, name, text):
     (tmp_path / "in" / "bad").mkdir(parents=True)
@@ -118,9 +113,7 @@ def test_every_run_of_a_host_counts_unless_only_the_latest_is_asked_for(merge):
     assert (fleet["verdict"], [run["superseded"] for run in fleet["runs"]]) == ("pass", [False, True])
 
 
-@pytest.mark.parametrize(
-    "later", [{"started": None}, {"started": "2027-01-01T00:00:00Z", "source": "import"}]
-)
+@pytest.mark.parametrize("later", [{"started": None}, {"started": "2027-01-01T00:00:00Z", "source": "import"}])
 def test_only_a_later_run_of_the_same_kind_supersedes_a_failure(merge, later):
     assert merge([b.report(cases=[b.case("failed")]), b.report(**later)], "--latest")["verdict"] == "fail"
 
@@ -151,9 +144,7 @@ def test_drift_is_among_nodes_with_the_same_hardware(merge):
     assert (drift["component"], drift["nodes"]) == ("Kernel", {"6.8.0": ["n0", "n1"], "5.15": ["old"]})
 
 
-@pytest.mark.parametrize(
-    "report", [b.report(b.node("n9", simulated=True)), b.report(b.node("n9"), source="import")]
-)
+@pytest.mark.parametrize("report", [b.report(b.node("n9", simulated=True)), b.report(b.node("n9"), source="import")])
 def test_a_simulated_or_imported_pass_vouches_for_no_machine(merge, report):
     assert merge([*nodes(2), report])["verdict"] == "inconclusive"
     assert merge([*nodes(2), report], "--expect", "n9")["missing"] == ["n9"]
@@ -170,12 +161,7 @@ def test_a_wholly_simulated_fleet_says_so(merge):
 def test_slow_nodes_are_found_though_they_drag_the_mean(merge):
     noise = random.Random(1)
     usual = [timed(f"n{number}", noise.gauss(100, 3), noise.gauss(200, 6)) for number in range(12)]
-    reports = [
-        *usual,
-        timed("slow", 100 * 1.4, 200 * 1.4),
-        timed("awful", 10**5, 10**6),
-        timed("hiccup", 100, 900),
-    ]
+    reports = [*usual, timed("slow", 100 * 1.4, 200 * 1.4), timed("awful", 10**5, 10**6), timed("hiccup", 100, 900)]
     fleet = merge(reports)
     assert (fleet["verdict"], [row["node"] for row in fleet["outliers"]]) == ("pass", ["awful", "slow"])
     assert {row["name"] for row in fleet["csv"] if row["slow"] == "true"} == {"awful", "slow"}
@@ -201,12 +187,7 @@ def test_fail_on_slow_does_not_pass_with_nothing_to_compare(merge):
 
 @pytest.mark.parametrize(
     ("last", "flagged", "difference"),
-    [
-        (["a"], [["c"]], "lacks b"),
-        (["b", "a"], [["c"]], "another order"),
-        (["a", "b"], [], ""),
-        (None, [], ""),
-    ],
+    [(["a"], [["c"]], "lacks b"), (["b", "a"], [["c"]], "another order"), (["a", "b"], [], ""), (None, [], "")],
 )
 def test_a_cluster_has_one_imex_node_list(merge, last, flagged, difference):
     alike = [in_fabric("a", ["a", "b"]), in_fabric("b", ["a", "b"]), in_fabric("far", ["far"], cluster="c2")]
@@ -223,10 +204,7 @@ def test_with_no_majority_both_imex_lists_are_flagged(merge):
 def test_text_from_a_node_stays_text(merge):
     text = "=cmd|<marquee>\x1b[2J\nPASS"
     fleet = merge([b.busy_report(b.node(text, kernel=" @SUM(1)"), text)])
-    assert (fleet["csv"][0]["name"], fleet["csv"][0]["Kernel"]) == (
-        "'=cmd|<marquee>\\x1b[2J PASS",
-        "' @SUM(1)",
-    )
+    assert (fleet["csv"][0]["name"], fleet["csv"][0]["Kernel"]) == ("'=cmd|<marquee>\\x1b[2J PASS", "' @SUM(1)")
     assert "<marquee>" not in fleet["html"]
     assert "\x1b" not in fleet["ran"].out
     assert "\nPASS" not in fleet["ran"].out

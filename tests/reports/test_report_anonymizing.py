@@ -8,17 +8,7 @@ from . import builders as b
 
 UUID = "1b2c3d4e-0000-1111-2222-333344445555"
 CLUSTER = "99999999-aaaa-bbbb-cccc-ddddeeeeffff"
-SECRETS = [
-    "dgx17",
-    "corp.example",
-    "1652923004711",
-    UUID,
-    CLUSTER,
-    "10.4.0.7",
-    "rack-peer",
-    "fd00::17",
-    "golden",
-]
+SECRETS = ["dgx17", "corp.example", "1652923004711", UUID, CLUSTER, "10.4.0.7", "rack-peer", "fd00::17", "golden"]
 
 
 def secret_report():

@@ -12,9 +12,7 @@ from . import builders as b
 @pytest.fixture
 def compare(command, tmp_path):
     def run(old, new, *options):
-        ran = command(
-            "compare", b.save(old, tmp_path / "old.json"), b.save(new, tmp_path / "new.json"), *options
-        )
+        ran = command("compare", b.save(old, tmp_path / "old.json"), b.save(new, tmp_path / "new.json"), *options)
         assert ran.status == 0
         return ran.out
 

@@ -23,14 +23,7 @@ def test_every_outcome_has_its_element_and_the_totals_agree():
     outcomes = ["passed", "failed", "not_applicable", "blocked", "tolerated", "waived"]
     rules = [b.rule(f"policy::{outcome}", outcome) for outcome in outcomes[:3]]
     root = parse(b.report(cases=[b.case(one, id=f"a/test_b.py::{one}") for one in outcomes], rules=rules))
-    assert list(results(root).values()) == [
-        "passed",
-        "failure",
-        *["skipped"] * 4,
-        "passed",
-        "failure",
-        "skipped",
-    ]
+    assert list(results(root).values()) == ["passed", "failure", *["skipped"] * 4, "passed", "failure", "skipped"]
     suite = root.find("testsuite")
     assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == ["9", "2", "0", "5"]
     assert suite.find("testcase").get("classname") == "a.test_b"
@@ -73,11 +66,7 @@ def test_a_pass_is_green_even_where_nothing_applied_to_one_node():
 def test_names_are_unique_and_tell_nodes_apart():
     report = b.report(
         other_nodes=[b.node("node02")],
-        cases=[
-            b.case(id="t.py::a"),
-            b.case(id="t.py::a", node="node02"),
-            b.case("failed", id="t.py::a", node="lost"),
-        ],
+        cases=[b.case(id="t.py::a"), b.case(id="t.py::a", node="node02"), b.case("failed", id="t.py::a", node="lost")],
         findings=[b.finding("x", gpu=0), b.finding("x", gpu=1), b.finding("x", gpu=1)],
     )
     root = parse(report)

@@ -104,9 +104,7 @@ def test_a_wide_matrix_is_cut_to_fit_a_page():
 def test_curves_stand_beside_cumemcpy_and_the_baseline():
     report = full_size_report("node01", gpus=2)
     unlabelled = {"flavor": None, "allocator": None, "mapping_type": None, "placement": None, "node": "log"}
-    report["baseline_measurements"] = [
-        row | unlabelled | {"median_ns": 5.0} for row in report["measurements"]
-    ]
+    report["baseline_measurements"] = [row | unlabelled | {"median_ns": 5.0} for row in report["measurements"]]
     write, read = copies(report)
     assert [line.label for line in write.series][-2:] == ["cuMemcpy_H2D", "baseline"]
     assert set(write.series[-1].nanoseconds.values()) == {5.0}
@@ -121,9 +119,7 @@ def test_a_simulated_baseline_is_not_drawn_beside_hardware():
     assert len(copies(report)[0].series) == 1
 
 
-@pytest.mark.parametrize(
-    "row", [{"size": 0}, {"size": 3}, {"size": 1, "median_ns": 1}, {"gpu": None, "flavor": None}]
-)
+@pytest.mark.parametrize("row", [{"size": 0}, {"size": 3}, {"size": 1, "median_ns": 1}, {"gpu": None, "flavor": None}])
 def test_a_lone_measurement_is_shown(row):
     assert "gdr_copy_to_mapping" in Page(run_page(b.report(measurements=[b.measurement(**row)]))).text
 

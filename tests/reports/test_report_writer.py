@@ -78,9 +78,7 @@ def test_files_get_the_permissions_of_the_umask(tmp_path):
 
 
 @settings(derandomize=True, max_examples=15, deadline=None, database=None)
-@given(
-    text=st.text(st.characters(exclude_categories=()) | st.sampled_from('\0\x1b\udc80<&\\"]>'), min_size=1)
-)
+@given(text=st.text(st.characters(exclude_categories=()) | st.sampled_from('\0\x1b\udc80<&\\"]>'), min_size=1))
 @example(text="\0\x1b[2J\\\udcff\ufffe]]>")
 def test_any_text_from_a_node_gives_files_that_parse(tmp_path_factory, text):
     folder = tmp_path_factory.mktemp("text")
