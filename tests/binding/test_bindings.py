@@ -1,0 +1,44 @@
+from pathlib import Path
+
+import pytest
+
+from pytest_gdrcopy.gdr import Library, LibraryError
+
+from ..running import run_suite
+
+HERE = Path(__file__).parent
+
+
+def test_both_bindings_on_the_simulator(tmp_path):
+    files = str(HERE / "check_cuda.py"), str(HERE / "check_gdr.py")
+    result = run_suite(tmp_path, "-p", "no:cacheprovider", "--gdr-sim=traditional,dmabuf,2.4.4", *files)
+    assert result.status == 0, result
+    assert len(result.cases("passed")) > 150
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [(b"", "too short"), (b"not a library\n" * 99, "invalid ELF header"), (None, "No such file")],
+    ids=["empty", "text", "absent"],
+)
+def test_a_file_that_is_no_library(tmp_path, content, cause):
+    path = tmp_path / "libgdrapi.so.2"
+    if content is not None:
+        path.write_bytes(content)
+    for where in path, tmp_path:
+        with pytest.raises(LibraryError, match=cause):
+            Library(where)
+
+
+def test_a_half_copied_library(tmp_path):
+    from pytest_gdrcopy import _native
+
+    path = tmp_path / "libgdrapi.so.2"
+    path.write_bytes(Path(_native.__file__).read_bytes()[:5000])
+    with pytest.raises(LibraryError, match="truncated"):
+        Library(path)
+
+
+def test_some_other_library():
+    with pytest.raises(LibraryError, match=r"is not libgdrapi 2\.x: it has no gdr_open"):
+        Library("libm.so.6")
