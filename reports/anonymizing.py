@@ -36,11 +36,7 @@ _ORDINAL = re.compile(r"gpu[0-9]+")
 def anonymized(report: Report) -> Report:
     parts = split_by_node(report)
     nodes = [part["node"] for part in parts]
-    # A simulated node's name tells its flavor, and no more.
-    names = {
-        node["name"]: node["name"] if _is_simulated_name(node["name"], node) else f"node-{number}"
-        for number, node in enumerate(nodes, 1)
-    }
+    names = _aliases(nodes)
     secrets = _secrets(report, nodes, names)
     flavors = {flavor["name"] for node in nodes for flavor in node["flavors"]}
     in_text = _scrubber(secrets)
@@ -73,6 +69,26 @@ def anonymized(report: Report) -> Report:
         node["name"] = names[node["name"]]
         node["hostname"] = None
     return cast(Report, result)
+
+
+def anonymized_benchmarks(document: dict[str, Any], report: Report) -> dict[str, Any]:
+    """pytest-benchmark's document, in which a run over several hosts starts each name with its host."""
+    nodes = [part["node"] for part in split_by_node(report)]
+    hosts = {name.partition("/")[0]: alias for name, alias in reversed(_aliases(nodes).items())}
+
+    def renamed(row: dict[str, Any]) -> dict[str, Any]:
+        first, slash, rest = row["fullname"].partition("/")
+        return row | {"fullname": hosts.get(first, first) + slash + rest}
+
+    return document | {"benchmarks": [renamed(row) for row in document["benchmarks"]]}
+
+
+def _aliases(nodes: list[dict[str, Any]]) -> dict[str, str]:
+    # A simulated node's name tells its flavor, and no more.
+    return {
+        node["name"]: node["name"] if _is_simulated_name(node["name"], node) else f"node-{number}"
+        for number, node in enumerate(nodes, 1)
+    }
 
 
 def _is_simulated_name(name: str, node: dict[str, Any]) -> bool:

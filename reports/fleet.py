@@ -56,7 +56,7 @@ class Fleet:
         tested = [run for run in self.runs if run.kind == "hardware" or self.rehearsal]
         self.stand_ins = [run for run in self.runs if run.kind != "hardware" and not self.rehearsal]
         self.expected = list(expected)
-        self.missing = missing_hosts(expected, (n for run in tested for n in (run.name, run.hostname) if n))
+        self.missing = missing_hosts(expected, (name for run in tested for name in run.host_names))
         self.repeated = {name: [r.file for r in runs] for name, runs in _by_node(self.runs).items() if runs[1:]}
         self.causes: list[Cause] = grouped([cause for run in self.runs for cause in run.causes])
         self.groups = fleet_groups.groups(self.runs)

@@ -23,6 +23,7 @@ HEADLINES = ("write_latency_ns", "write_mib_per_s", "read_latency_ns", "read_mib
 class Run:
     name: str
     hostname: str | None
+    host_names: list[str]  # what --expect may call it: a run over ssh names a host as the user did
     file: str
     kind: Kind
     started: str | None
@@ -60,6 +61,7 @@ def summarize(part: Report, file: Path) -> Run:
     return Run(
         name=name,
         hostname=node["hostname"],
+        host_names=list(filter(None, [name, node["name"].partition("/")[0], node["hostname"]])),
         file=str(file),
         kind=kind,
         started=part["started"],

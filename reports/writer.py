@@ -1,6 +1,7 @@
 """The three files of `--gdr-report`."""
 
 import html
+import json
 from pathlib import Path
 
 from pytest_gdrcopy.document import Report
@@ -11,6 +12,7 @@ from .junit import run_junit
 from .summary import reconciled
 
 JSON, JUNIT, HTML = "report.json", "junit.xml", "report.html"
+BENCHMARKS = "benchmarks.json"
 _PLACEHOLDER = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><title>{label}: GDRCopy on {node}</title>
 <body style="font: 16px system-ui, sans-serif; margin: 3em">
@@ -22,6 +24,8 @@ _PLACEHOLDER = """<!DOCTYPE html>
 
 
 def write_report(report: Report, folder: Path, *, anonymize: bool = False) -> None:
+    if anonymize and (folder / BENCHMARKS).exists():
+        _anonymize_benchmarks(folder / BENCHMARKS, report)
     report = _as_published(report, anonymize)
     folder.mkdir(parents=True, exist_ok=True)
     write_atomically(folder / JSON, to_json(report))  # first: the others can be made again from it
@@ -40,7 +44,7 @@ def write_placeholder(report: Report, folder: Path, *, anonymize: bool = False) 
     """Put an incomplete report in place of an earlier run's, in case this run is killed."""
     folder.mkdir(parents=True, exist_ok=True)
     # All go before any is written, so that a full disk cannot leave an old pass behind.
-    for name in JSON, JUNIT, HTML, "benchmarks.json":
+    for name in JSON, JUNIT, HTML, BENCHMARKS:
         (folder / name).unlink(missing_ok=True)
     report = _as_published({**report, "complete": False}, anonymize)
     write_atomically(folder / JSON, to_json(report))
@@ -51,6 +55,16 @@ def write_placeholder(report: Report, folder: Path, *, anonymize: bool = False) 
         command=html.escape(printable(report["command"])),
     )
     write_atomically(folder / HTML, page)
+
+
+def _anonymize_benchmarks(path: Path, report: Report) -> None:
+    from .anonymizing import anonymized_benchmarks
+
+    try:
+        document = anonymized_benchmarks(json.loads(path.read_bytes()), report)
+    except (ValueError, LookupError, TypeError):
+        return  # not pytest-benchmark's, so not ours to change
+    write_atomically(path, json.dumps(document))
 
 
 def _as_published(report: Report, anonymize: bool) -> Report:

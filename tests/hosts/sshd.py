@@ -1,0 +1,73 @@
+"""A real sshd on loopback, with keys, settings and a home that are thrown away."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+import pytest
+
+SERVER = """
+ListenAddress 127.0.0.1:{port}
+HostKey {folder}/host_key
+AuthorizedKeysFile {folder}/user_key.pub
+AuthenticationMethods publickey
+PidFile none
+StrictModes no
+UsePAM no
+PermitUserRC no
+DisableForwarding yes
+SetEnv HOME={folder}
+"""
+CLIENT = """
+Host dead gone
+    Port {closed_port}
+Host *
+    HostName 127.0.0.1
+    Port {port}
+    KexAlgorithms curve25519-sha256
+    IdentityFile {folder}/user_key
+    IdentitiesOnly yes
+    IdentityAgent none
+    HostKeyAlias loopback
+    UserKnownHostsFile {folder}/known_hosts
+    GlobalKnownHostsFile /dev/null
+"""
+
+
+@contextmanager
+def loopback_sshd(folder):
+    """Gives the path of a client's configuration."""
+    program = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin:/sbin")
+    if not program:
+        pytest.skip("needs an sshd binary, such as that of Debian's openssh-server")
+    if os.geteuid() == 0:  # as root it insists on this empty folder, which its service would make
+        os.makedirs("/run/sshd", 0o755, exist_ok=True)
+    for key in "host_key", "user_key":
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / key], check=True)
+    (folder / "known_hosts").write_text("loopback " + (folder / "host_key.pub").read_text())
+    # The closed port is bound and not listening, so it refuses, and nothing else can take it.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        values = {"folder": folder, "port": _free_port(), "closed_port": closed.getsockname()[1]}
+        (folder / "sshd_config").write_text(SERVER.format(**values))
+        (folder / "ssh_config").write_text(CLIENT.format(**values))
+        log = folder / "sshd.log"
+        log.touch()
+        with subprocess.Popen([program, "-D", "-f", folder / "sshd_config", "-E", log]) as server:
+            try:
+                deadline = time.monotonic() + 20
+                while "Server listening" not in log.read_text():
+                    assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+                    time.sleep(0.02)
+                yield folder / "ssh_config"
+            finally:
+                server.terminate()
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
