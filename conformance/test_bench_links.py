@@ -5,7 +5,8 @@ import pytest
 from pytest_gdrcopy.bench.figures import PEER_PREFIX
 from pytest_gdrcopy.bench.harness import Bench
 from pytest_gdrcopy.bench.matrix import ALL_METHODS, DEFAULT_METHODS, Method, can_reach, peer_access, time_transfer
-from pytest_gdrcopy.cuda import Buffer
+from pytest_gdrcopy.cuda import Buffer, CudaError
+from pytest_gdrcopy.cuda.driver import NOT_SUPPORTED
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable
 from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.patterns import pattern
@@ -50,6 +51,10 @@ def test_gpu_to_gpu(_bench: Bench, _workbench: Workbench, direction: str, method
                 timing = time_transfer(gpu, method, to, source, _bench.settings.seconds)
             except KernelUnavailable as error:
                 pytest.skip(str(error))
+            except CudaError as error:
+                if (error.call, error.result) == ("cuEventCreate", NOT_SUPPORTED):
+                    pytest.skip("needs CUDA's events to time the copies")
+                raise
             for at in range(0, size, CHUNK):
                 assert_same(
                     to.read(CHUNK, at),

@@ -7,17 +7,15 @@ from contextlib import ExitStack
 
 import pytest
 
-from pytest_gdrcopy import _native
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping
-from pytest_gdrcopy.gdr.errors import check_status
-from pytest_gdrcopy.hostmem import fenced_pages, locate, page_aligned
+from pytest_gdrcopy.hostmem import fenced_pages, page_aligned
 from pytest_gdrcopy.markers import diagnoses, requires
 from pytest_gdrcopy.requirements import room
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, format_size
 
 from .support import assert_same, extended, filled, fresh_content, quick
-from .sweeps import Copy, both_directions, check_copies, sweep
+from .sweeps import both_directions, check_copies, copy_each, sweep
 
 pytestmark = [diagnoses("copy-routine-bug", "bad byte|raised SIG|killed by"), requires(room(3 * GPU_BLOCK))]
 ALIGNMENTS = range(64)
@@ -76,14 +74,14 @@ def test_sizes_around_a_page(gpu: Device, gdr: Connection, direction: str, page:
     buffer = gpu.allocate(page + GPU_PAGE * 2 - page % GPU_PAGE)
     mapping = gdr.pin(buffer).map()
     for step in AROUND if page < GPU_BLOCK else (-1, 0, 1, 65):
-        check_copies(direction, buffer, mapping, [Copy(page + step, 0, 64)])
+        check_copies(direction, buffer, mapping, [(page + step, 0, 64)])
 
 
 @both_directions
 def test_copies_across_every_page_boundary(gpu_buffer: Buffer, gdr_mapping: Mapping, direction: str) -> None:
     """A copy that straddles any boundary between two pages lands on both sides."""
     boundaries = range(4 * KIB, gpu_buffer.size, 4 * KIB)
-    copies = [Copy(130 + n % 61, at - 1 - n % 127, at - 64) for n, at in enumerate(boundaries)]
+    copies = [(130 + n % 61, at - 1 - n % 127, at - 64) for n, at in enumerate(boundaries)]
     check_copies(direction, gpu_buffer, gdr_mapping, copies)
 
 
@@ -91,13 +89,7 @@ def test_copies_across_every_page_boundary(gpu_buffer: Buffer, gdr_mapping: Mapp
 def test_a_copy_of_no_bytes_changes_nothing(buffer: Buffer, mapping: Mapping, direction: str) -> None:
     """A size of zero succeeds, and touches neither side."""
     content, host = filled(buffer), page_aligned(before := fresh_content(256))
-    for skew in 0, 1, 16, 64:
-        on_device, on_host = mapping.address + 64 + skew, locate(host)[0] + 64 + skew
-        ends = (on_device, on_host) if direction == "write" else (on_host, on_device)
-        call = "gdr_copy_to_mapping" if direction == "write" else "gdr_copy_from_mapping"
-        function = mapping.pin.connection.library._address_of(call)
-        check_status(_native.copy(function, mapping.pin.handle, *ends, 0), call, *ends, 0)
-
+    copy_each(direction, mapping, host, [(0, at, at) for at in (64, 65, 80, 128)])
     assert_same(buffer.read(256), content[:256], what="the GPU's memory")
     assert_same(host, before, what="the host's memory")
 

@@ -9,7 +9,7 @@ from pytest_gdrcopy.requirements import COHERENT, FORCE_PCIE, GDRDRV, driver, li
 from pytest_gdrcopy.units import GPU_PAGE, KIB, MIB
 
 from .support import assert_carries_data, assert_same, filled, fresh_content, mapped, quick
-from .sweeps import GUARD, Copy, both_directions, check_copies
+from .sweeps import GUARD, both_directions, check_copies, check_large_copy
 
 SPAN = 5 * GPU_PAGE
 STORE_ROUNDS = 1000  # a store that is lost only now and then needs many tries to show
@@ -27,7 +27,7 @@ def validate(buffer: Buffer, mapping: Mapping) -> None:
     for skew in SKEWS:
         for device, host in (skew, 0), (0, skew), (skew, skew):
             for direction in "write", "read":
-                check_copies(direction, buffer, mapping, [Copy(SPAN - skew, device, host)])
+                check_copies(direction, buffer, mapping, [(SPAN - skew, device, host)])
 
 
 @upstream("data_validation")
@@ -69,15 +69,16 @@ def test_cached_and_write_combined_mappings_agree(gdr: Connection, gpu_buffer: B
 @both_directions
 def test_a_whole_mapping_is_copied(gpu_buffer: Buffer, gdr_mapping: Mapping, direction: str) -> None:
     """One copy moves every page of a mapping, each to its own place."""
-    check_copies(direction, gpu_buffer, gdr_mapping, [Copy(gpu_buffer.size, 0, GUARD)])
+    check_copies(direction, gpu_buffer, gdr_mapping, [(gpu_buffer.size, 0, GUARD)])
 
 
 @requires(room(LARGE))
-@both_directions
-def test_tens_of_mebibytes_are_copied(gpu: Device, gdr: Connection, gpu_allocator: Allocator, direction: str) -> None:
-    """One copy of more than 32 MiB, odd at both ends, arrives whole and no further."""
+def test_tens_of_mebibytes_are_copied(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
+    """One copy of more than 32 MiB, odd at both ends, arrives whole and no further, in each direction."""
     buffer = gpu.allocate(LARGE, gpu_allocator)
-    check_copies(direction, buffer, gdr.pin(buffer).map(), [Copy(LARGE - 1001, 67, 3)])
+    mapping = gdr.pin(buffer).map()
+    for direction in "write", "read":
+        check_large_copy(direction, buffer, mapping, (LARGE - 1001, 67, 3))
 
 
 @widths

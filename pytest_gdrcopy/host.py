@@ -93,11 +93,11 @@ class Host:
     def holdings(self) -> set[str]:
         """This process's fds and mappings that belong to GDRCopy, in words."""
         held = {f"fd {fd} ({target})" for fd, target in open_files().items() if _is_gdrcopy(target)}
-        for line in self.read("/proc/self/maps").splitlines():
-            if DEVICE_NODE in line or "dmabuf" in line:
-                addresses, *_, target = line.split(None, 5)
-                if _is_gdrcopy(target):
-                    held.add(f"mapping {addresses} ({target})")
+        maps = self.read("/proc/self/maps")
+        for line in maps.splitlines() if DEVICE_NODE in maps or "dmabuf" in maps else []:
+            addresses, *_, target = line.split(None, 5)
+            if _is_gdrcopy(target):
+                held.add(f"mapping {addresses} ({target})")
         return held
 
 

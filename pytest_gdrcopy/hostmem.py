@@ -3,10 +3,11 @@
 import ctypes
 import mmap
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 Bytes = bytes | bytearray | memoryview
 MAP_FIXED = 0x10
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.mmap.restype = ctypes.c_void_p
@@ -29,9 +30,25 @@ def locate(data: Bytes, *, writable: bool = False) -> tuple[int, int, object]:
 
 def page_aligned(content: Bytes) -> memoryview:
     """A writable copy of `content` that starts on a page boundary."""
-    view = memoryview(mmap.mmap(-1, len(content), flags=mmap.MAP_PRIVATE))
+    room = bytearray(len(content) + mmap.PAGESIZE)
+    view = memoryview(room)[-locate(room)[0] % mmap.PAGESIZE :][: len(content)]
     view[:] = content
     return view
+
+
+def huge_pages(size: int) -> mmap.mmap:
+    """Zeros, in pages that are quick to touch for the first time where the kernel has huge ones."""
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    with suppress(OSError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    return memory
+
+
+def keep_freed_heap() -> None:
+    """glibc gives large blocks back at once, and touching new pages for each would be a third of a run's time."""
+    if mallopt := getattr(_libc, "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 64 << 20)
 
 
 def fenced_pages(size: int, cleanup: ExitStack) -> memoryview:

@@ -14,6 +14,7 @@ from ..node.target import Target
 class Workbench:
     def __init__(self, host: Host, target: Target) -> None:
         self.host, self.target = host, target
+        self.held = host.holdings()  # as of the end of the last case
         self._libraries: dict[str | None, Library] = {}
         self._devices: dict[int, Device] = {}
         self._files: list[DriverFile] = []

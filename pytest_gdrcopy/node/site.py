@@ -60,8 +60,9 @@ def unexamined_sites(settings: Settings) -> list[Site]:
     ]
 
 
-def examine(site: Site, settings: Settings) -> None:
-    site.facts = _probe(site, settings)
+def examine(site: Site, settings: Settings, meanwhile: Callable[[], None] = lambda: None) -> None:
+    """`meanwhile` runs while the probe waits for CUDA."""
+    site.facts = _probe(site, settings, meanwhile)
     if site.facts.simulated:
         for flavor in site.facts.flavors:
             suffix = f".{flavor.backend}" if len(site.facts.flavors) > 1 else ""
@@ -69,7 +70,7 @@ def examine(site: Site, settings: Settings) -> None:
     site.findings = diagnose(site.facts, settings)
 
 
-def _probe(site: Site, settings: Settings) -> NodeFacts:
+def _probe(site: Site, settings: Settings, meanwhile: Callable[[], None]) -> NodeFacts:
     def survey(channel: Channel) -> None:
         Survey(site.make_host(), settings, site.facts, lambda *progress: channel.send(progress)).run()
         channel.send((site.facts, None, 0))
@@ -77,6 +78,7 @@ def _probe(site: Site, settings: Settings) -> NodeFacts:
     facts, limit = site.facts, 60.0
     step: Problem | None = Problem("start", "")
     with Child(survey, own_group=True) as child:
+        meanwhile()
         while step:
             try:
                 facts, step, limit = child.receive(limit)

@@ -81,7 +81,7 @@ class BenchmarkBridge:
             return next(readings)
 
         fixture = BenchmarkFixture(
-            SimpleNamespace(name=name.partition("::")[2], nodeid=name),
+            SimpleNamespace(name=name.partition("::")[2], nodeid=name, _nodeid=name),  # before 5.3, the latter
             **{**self._session.options, "timer": NameWrapper(native_clock), "cprofile": False},
             add_stats=self._session.benchmarks.append,
             logger=self._session.logger,

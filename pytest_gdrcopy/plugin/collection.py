@@ -8,7 +8,7 @@ from .. import requirements
 from ..cuda import Allocator
 from ..markers import requires
 from .run import Run, station_of, target_of
-from .suite import NAME, SuiteFolder, in_suite, point_at_suite, suite_folder
+from .suite import NAME, SuiteFolder, in_suite, keep_ids_as_they_are, point_at_suite, suite_folder
 
 _ALLOCATORS = (
     pytest.param(Allocator.CUMEMALLOC, id="cumemalloc"),
@@ -23,6 +23,7 @@ class Collection:
         self._folder = suite_folder()
         self._named = {arg.partition("::")[2].partition("[")[0] for arg in config.args if "::" in arg}
         point_at_suite(config)
+        keep_ids_as_they_are(config)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collect_directory(self, path: Path, parent: pytest.Collector) -> pytest.Collector | None:

@@ -11,6 +11,7 @@ from ..node.summary import describe_node
 from ..node.target import Target, targets_of
 from ..settings import Settings
 from ..text import printable
+from .suite import import_suite_ahead
 
 
 @dataclass(eq=False)
@@ -22,11 +23,11 @@ class Run:
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self) -> None:
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
         if self.examined:
             return
         for site in self.sites:
-            examine(site, self.settings)
+            examine(site, self.settings, lambda: import_suite_ahead(session.config))
             absent = [finding for finding in site.findings if finding["code"] == "gpu-not-found"]
             if absent and not self.remote:
                 raise pytest.UsageError(f"--gdr-gpu: {absent[0]['evidence']}")

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from pathlib import Path
+from types import TracebackType
 from typing import Any
 
 import pytest
@@ -13,6 +14,7 @@ from ..cuda import CudaError
 from ..cuda.driver import OUT_OF_MEMORY
 from ..gdr import ClosedError, GdrError, MappingFault
 from ..host import Host
+from ..hostmem import keep_freed_heap
 from ..isolation.nursery import Nursery
 from ..isolation.process import Channel, ChildDied, flush_output
 from ..isolation.workbench import Workbench
@@ -40,6 +42,7 @@ class Server:
         warning_filters: list[Any],
     ) -> None:
         faulthandler.enable(stacks, all_threads=True)
+        keep_freed_heap()
         self.workbench = Workbench(host, target)
         self.nursery = Nursery(self.workbench)
         self.notes: dict[str, Any] = {}  # they travel with the next report
@@ -101,9 +104,7 @@ class Server:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         error = call.excinfo.value if call.excinfo else None
         if call.excinfo and isinstance(error, _SELF_EXPLANATORY):
-            call.excinfo.traceback = call.excinfo.traceback.filter(
-                lambda entry: not str(entry.path).startswith(_BINDINGS)
-            )
+            _cut_at_the_binding(call.excinfo.tb)
         report = yield
         if in_suite(item) and isinstance(error, CudaError) and error.result == OUT_OF_MEMORY:
             error = Inconclusive("gpu-full", str(error))
@@ -132,10 +133,17 @@ class Server:
         self._channel.send(("warning", (str(warning_message.message), category, *where)))
 
 
-_SELF_EXPLANATORY = (ChildDied, ClosedError, CudaError, GdrError, MappingFault)  # our frames would only bury them
+# The bindings' own frames would only bury these.
+_SELF_EXPLANATORY = ChildDied, ClosedError, CudaError, GdrError, MappingFault
 _BINDINGS = tuple(str(Path(__file__).parent.with_name(name)) + "/" for name in ("cuda", "gdr", "isolation"))
 _ANNOUNCED = pytest.skip.Exception, pytest.xfail.Exception
 SERVER = pytest.StashKey[Server]()
+
+
+def _cut_at_the_binding(entry: TracebackType) -> None:
+    while (inner := entry.tb_next) and not inner.tb_frame.f_code.co_filename.startswith(_BINDINGS):
+        entry = inner
+    entry.tb_next = None
 
 
 def _plain(value: object) -> object:

@@ -2,8 +2,10 @@
 
 import importlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import pytest
 
@@ -26,6 +28,22 @@ def point_at_suite(config: pytest.Config) -> None:
     else:
         pairs = zip(given, ours, strict=True)
         config.args = [f"{suite_folder() / found[0]}{found[1]}" if found else own for own, found in pairs]
+
+
+def import_suite_ahead(config: pytest.Config) -> None:
+    for path in suite_folder().glob("test_*.py") if config.args == [PACKAGE] else []:
+        with suppress(Exception):  # the collection will meet it again, and report it
+            importlib.import_module(f"{PACKAGE}.{path.stem}")
+
+
+def keep_ids_as_they_are(config: pytest.Config) -> None:
+    """pytest takes every ID for a path, and away from the rootdir would print ours with `../` before them."""
+    relative = config.cwd_relative_nodeid
+
+    def unless_ours(nodeid: Any) -> Any:  # text, or from pytest 9.2 an object
+        return relative(nodeid) if (config.rootpath / str(nodeid).partition("::")[0]).exists() else nodeid
+
+    config.cwd_relative_nodeid = unless_ours  # type: ignore[method-assign]
 
 
 def _within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None:
