@@ -14,9 +14,10 @@ from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, Pin
 from pytest_gdrcopy.hostmem import Bytes
 from pytest_gdrcopy.patterns import difference, pattern
-from pytest_gdrcopy.units import GPU_BLOCK
+from pytest_gdrcopy.units import GPU_PAGE
 
 T = TypeVar("T")
+USUAL_SIZE = 7 * GPU_PAGE  # several pages, and still in a block of its own
 quick = pytest.mark.gdr_quick
 extended = pytest.mark.gdr_extended
 
@@ -45,7 +46,7 @@ class Mapped(NamedTuple):
         return self.mapping.probe().shows(self.content)
 
 
-def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMALLOC, size: int = GPU_BLOCK) -> Mapped:
+def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMALLOC, size: int = USUAL_SIZE) -> Mapped:
     """A new buffer, filled, pinned and mapped, with the control that the mapping shows it."""
     buffer = gpu.allocate(size, allocator)
     content = filled(buffer)

@@ -46,7 +46,7 @@ def test_a_persistent_mapping_outlives_the_free(gpu: Device, gdr: Connection, gp
     kept.buffer.free()
 
     assert kept.is_visible()
-    kept.mapping.write(content := fresh_content(GPU_BLOCK))
+    kept.mapping.write(content := fresh_content(kept.mapping.size))
     assert kept.mapping.probe().shows(content)
 
 
@@ -118,7 +118,7 @@ def test_an_old_mapping_never_writes_new_memory(gpu: Device, gdr: Connection, gp
     old.buffer.free()
     buffers = successors(gpu, gpu_allocator)
 
-    for offset in *range(0, GPU_BLOCK, GPU_PAGE), GPU_BLOCK - 8:
+    for offset in *range(0, old.mapping.size, GPU_PAGE), old.mapping.size - 8:
         with suppress(MappingFault):
             old.mapping.store(bytes(8), offset)
 

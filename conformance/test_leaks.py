@@ -174,10 +174,9 @@ def test_everything_comes_back_after_a_kill(
 ) -> None:
     """A process that is killed with live mappings leaves no pin and no memory held, and ours are untouched."""
     ours, nursery = mapped(gpu, gdr), request.config.stash[SERVER].nursery
-    nursery.peer().kill()  # the memory of a warm peer's context would hide a leak
 
     def hold() -> Release:
-        peer = nursery.peer()
+        peer = nursery.new_peer()  # the memory that a warm peer's context gives back would hide a leak
         peer.gdr.pin(pinned(peer.gpu, peer.gdr, Allocator.CUMEMALLOC)).map()
 
         def release() -> None:
@@ -194,7 +193,7 @@ def test_a_kill_leaves_the_survivors_mapping_alone(
     gpu: Device, gdr: Connection, request: pytest.FixtureRequest
 ) -> None:
     """A process that is killed with a live mapping takes nothing of ours with it."""
-    peer = request.config.stash[SERVER].nursery.peer()
+    peer = request.config.stash[SERVER].nursery.new_peer()
     ours = mapped(gpu, gdr)
     mapped(peer.gpu, peer.gdr)
 

@@ -46,7 +46,7 @@ def test_unpin_leaves_another_pin_of_the_buffer_alone(gpu: Device, gdr: Connecti
 @requires(RELEASE_WHILE_MAPPED)
 def test_unpin_revokes_a_live_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Unpinning without the unmap takes the whole mapping away, and leaves the buffer's data as it was."""
-    abandoned = mapped(gpu, gdr, gpu_allocator)
+    abandoned = mapped(gpu, gdr, gpu_allocator, 2 * GPU_BLOCK + GPU_PAGE)
 
     abandoned.pin.unpin(unmap=False)
 
@@ -57,7 +57,7 @@ def test_unpin_revokes_a_live_mapping(gpu: Device, gdr: Connection, gpu_allocato
 @requires(RELEASE_WHILE_MAPPED)
 def test_unpin_revokes_only_its_own_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Unpinning without the unmap does nothing to the mappings made before and after, or to another connection's."""
-    elsewhere = mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator, 2 * GPU_BLOCK)
+    elsewhere = mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator, GPU_BLOCK)
     left, middle, right = (mapped(gpu, gdr, gpu_allocator) for _ in range(3))
 
     middle.pin.unpin(unmap=False)

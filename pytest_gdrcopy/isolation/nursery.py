@@ -18,10 +18,13 @@ class Nursery:
     def peer(self) -> Peer:
         """The same peer from case to case, for as long as it lives: each new one costs a context."""
         if self._warm is None or not self._warm.alive:
-            self._child.channel.send(None)
-            pid = self._child.receive()
-            self._warm = Peer(self, pid, Channel(recv_handle(self._child.channel)))
+            self._warm = self.new_peer()
         return self._warm
+
+    def new_peer(self) -> Peer:
+        self._child.channel.send(None)
+        pid = self._child.receive()
+        return Peer(self, pid, Channel(recv_handle(self._child.channel)))
 
     def bury(self, pid: int) -> str:
         """Kill a peer unless it is dead already, and say how it ended."""

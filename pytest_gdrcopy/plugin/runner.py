@@ -1,5 +1,6 @@
 """Runs each case in the warm worker, and replaces the worker after anything that could have damaged it."""
 
+import gc
 import time
 import warnings
 from collections.abc import Generator
@@ -14,6 +15,7 @@ from ..isolation.process import ChildDied
 from ..node.codes import Inconclusive, finding
 from ..node.diagnosis import code_of_cuda_error
 from ..node.target import Target
+from ..requirements import PEER
 from .reporting import CaseReporter
 from .run import Run, station_of, target_of
 from .serving import SERVER
@@ -25,13 +27,20 @@ class Runner:
         self._config, self._run = config, run
         self._worker: Worker | None = None
         self._indices: dict[pytest.Item, int] = {}
+        self._last_with_a_peer: dict[tuple[str, int, str], int] = {}
         self._warning_filters: list[Any] = []
         self._node_lock: ExitStack | None = None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._indices = {item: index for index, item in enumerate(session.items)}
+        self._last_with_a_peer = {
+            station_of(target): index
+            for item, index in self._indices.items()
+            if (target := target_of(item)) and "gdr_peer" in getattr(item, "fixturenames", ()) and PEER.holds(target)
+        }
         self._warning_filters = list(warnings.filters)
+        gc.freeze()  # or each fork's collector would copy every page of what has been collected
         try:
             result = yield
             self._stop(gently=True)
@@ -106,7 +115,7 @@ class Runner:
         try:
             if item.get_closest_marker("gdr_benchmark") and not self._node_lock:
                 self._node_lock = hold_node_lock()
-            error = worker.warm_up()
+            error = worker.warm_up(with_peer=self._indices[item] <= self._last_with_a_peer.get(station_of(target), -1))
         except Inconclusive as doubt:
             return finding(target.node.name, doubt.code, doubt.evidence)
         except ChildDied as death:

@@ -3,6 +3,7 @@
 import faulthandler
 import warnings
 from collections.abc import Callable, Generator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
@@ -69,11 +70,14 @@ class Server:
                 flush_output()
                 self._channel.send(answer)
 
-    def _warm_up(self) -> CudaError | None:
-        try:
-            self.workbench.gpu.free_memory()
-        except CudaError as error:
-            return error
+    def _warm_up(self, with_peer: bool) -> CudaError | None:
+        with ThreadPoolExecutor(1) as meanwhile:
+            if with_peer:  # if this fails, the first case that needs the peer meets the error again
+                meanwhile.submit(lambda: self.nursery.peer().gpu.free_memory())
+            try:
+                self.workbench.gpu.free_memory()
+            except CudaError as error:
+                return error
         return None
 
     def _run(self, index: int, next_index: int | None) -> None:

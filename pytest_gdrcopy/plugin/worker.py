@@ -33,10 +33,10 @@ class Worker:
             own_group=True,
         )
 
-    def warm_up(self) -> CudaError | None:
+    def warm_up(self, with_peer: bool) -> CudaError | None:
         """Create the context. A cold start can be slow, so it has a limit of its own, outside any case's."""
         if not self._warm:
-            self._send("warm_up")
+            self._send("warm_up", with_peer)
             error: CudaError | None = self._child.receive(CUDA_START_LIMIT)
             self._warm = error is None
             return error
