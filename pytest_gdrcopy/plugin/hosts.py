@@ -29,10 +29,9 @@ class RemoteHost(NamedTuple):
 
 def check_hosts(config: pytest.Config) -> list[RemoteHost]:
     from execnet import XSpec
-    from xdist.workermanage import parse_tx_spec_config
 
     try:
-        specs = [XSpec(text) for text in parse_tx_spec_config(config)]
+        specs = [XSpec(text) for text in config.option.tx]
     except (ValueError, AttributeError) as error:
         raise pytest.UsageError(f"--tx: {error}") from None
     for spec in specs:

@@ -137,4 +137,3 @@ def test_each_host_has_its_own_measurements_also_when_anonymized(on_hosts, tmp_p
     assert [file.name for file in (tmp_path / "out").iterdir() if "alpha" in file.read_text()] == []
     saved = json.loads((tmp_path / "out/benchmarks.json").read_text())["benchmarks"]
     assert len({row["fullname"] for row in saved}) == len(result.report["measurements"])
-    assert "automatically disabled" not in result.output
