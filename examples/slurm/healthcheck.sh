@@ -28,8 +28,8 @@ exec 9>lock
 flock --nonblock 9 || exit 0 # the last check is still running
 rm -f report/report.json
 
-# Slurm kills a health check after 60 s. An interrupt before that still leaves a report.
-timeout --signal=INT --kill-after=5 50 "$venv/bin/pytest" -p gdrcopy -p no:cacheprovider -q \
+# Slurm kills a health check after 60 s. Ending it before that still leaves a report, with any failure so far.
+timeout --kill-after=5 50 "$venv/bin/pytest" -p gdrcopy -p no:cacheprovider -q -x \
     --gdr-level=quick --gdr-timeout=15 --gdr-report=report >last-run.log 2>&1 9>&-
 status=$?
 ((status == 0)) && exit 0
@@ -40,7 +40,7 @@ import json
 report = json.load(open("report/report.json", encoding="utf-8"))
 print(report["verdict"] + ":", ascii(report["reason"])[1:-1][:200])' 2>/dev/null)
 
-if ((status != 1)) || [[ $summary != fail:* ]]; then
+if [[ $summary != fail:* ]]; then
     say "not draining $node: exit $status, ${summary:-no report}; see $state/last-run.log"
     exit 0
 fi

@@ -36,8 +36,9 @@ def check(tmp_path):
     return run
 
 
-def test_a_failure_drains_with_its_reason(check):
-    assert check(1, "fail") == "update NodeName=n1 State=DRAIN Reason=gdrcopy: no module"
+@pytest.mark.parametrize("status", [1, 124], ids=["in time", "then timed out"])
+def test_a_failure_drains_with_its_reason(check, status):
+    assert check(status, "fail") == "update NodeName=n1 State=DRAIN Reason=gdrcopy: no module"
 
 
 @pytest.mark.parametrize(
