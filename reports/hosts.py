@@ -1,5 +1,6 @@
 """The hosts that a fleet should have, written as Slurm writes them: `gpu[001-128],login1`."""
 
+import csv
 import itertools
 import math
 import re
@@ -18,6 +19,10 @@ _WORD = re.compile(r"(?:[^\s,;\[]|\[[^\]]*\]?)+")
 _PLAIN = re.compile(r"[\w.-]*", re.ASCII)
 _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _FILE_SUFFIXES = (".txt", ".csv", ".list", ".cfg", ".conf")
+_HEADINGS = {"hostname", "hostnames", "nodelist", "nodename"}
+_CSV_HEADINGS = {"host", "node", "name"}  # these could be hosts, so they count only in a .csv file
+# What MPI's and pdsh's host files put around a name: user@, :8 and slots=8.
+_TRIMMINGS = re.compile(r"(?<![^\s,])[\w.-]+@|(?<=[\w\]]):[0-9]+(?![^\s,])|\s(?:max[-_])?slots=[0-9]+")
 
 
 def expected_hosts(arguments: Sequence[str]) -> list[str]:
@@ -27,7 +32,7 @@ def expected_hosts(arguments: Sequence[str]) -> list[str]:
         found = 0
         for where, line in _lines(argument):
             try:
-                names = expand(line.partition("#")[0])
+                names = expand(_TRIMMINGS.sub("", line.partition("#")[0]))
             except ValueError as error:
                 raise InputError(f"{where}: {error}") from None
             found += len(names)
@@ -91,4 +96,32 @@ def _lines(argument: str) -> list[tuple[str, str]]:
     if not (is_file or "/" in argument or argument.endswith(_FILE_SUFFIXES)):
         return [("--expect", line) for line in argument.splitlines()]
     text = read_text(path, _MAX_FILE_BYTES, "list of hosts")
-    return [(f"{path}:{number}", line) for number, line in enumerate(text.splitlines(), 1)]
+    lines = [(f"{path}:{number}", line) for number, line in enumerate(text.splitlines(), 1)]
+    return _host_column([pair for pair in lines if pair[1].partition("#")[0].strip()], path.suffix == ".csv")
+
+
+def _host_column(lines: list[tuple[str, str]], is_csv: bool) -> list[tuple[str, str]]:
+    """Of a table with headings, such as an inventory or the output of sinfo, only the hosts."""
+    first = lines[0][1] if lines else ""
+    delimiter = next((mark for mark in ",;\t" if mark in first), None)
+
+    def cells(where: str, line: str) -> list[str]:
+        try:
+            return next(csv.reader([line], delimiter=delimiter)) if delimiter else line.split()
+        except csv.Error as error:
+            raise InputError(f"{where}: {error}") from None
+
+    if len(first) > 1000:  # a list, and too long for the csv module
+        return lines
+    headings = [re.sub(r'[\s_"]', "", cell).lower() for cell in cells("", first)]
+    wanted = [*sorted(_HEADINGS), *(sorted(_CSV_HEADINGS) if is_csv else [])]
+    column = next((headings.index(heading) for heading in wanted if heading in headings), None)
+    if column is None:
+        return lines
+    hosts = []
+    for where, line in lines[1:]:
+        row = cells(where, line)
+        if len(row) != len(headings) and (delimiter or len(headings) > 1):
+            raise InputError(f"{where}: {len(row)} columns, under {len(headings)} headings")
+        hosts.append((where, row[column] if len(headings) > 1 else line))
+    return hosts

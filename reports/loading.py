@@ -51,7 +51,7 @@ def load_report(path: Path) -> Report:
         raise NotAReport(f"{path}:1: not a pytest-gdrcopy report: it has no schema_version")
     _check_version(path, document["schema_version"])
     try:
-        report = _validate(document)
+        report = _validate_leniently(document, text)
     except _Misfit as misfit:
         raise InputError(f"{path}:{_line_of(text, misfit.where)}: {misfit}") from None
     return reconciled(report)
@@ -80,6 +80,21 @@ def _check_version(path: Path, version: object) -> None:
         )
     if version != SCHEMA_VERSION:
         raise InputError(f"{path}:1: schema_version is {version!r:.40}, and should be {SCHEMA_VERSION}")
+
+
+def _validate_leniently(document: dict[str, Any], text: str) -> Report:
+    """To JSON Schema 1.0 is an integer, and some tools write every number so."""
+
+    def number(digits: str) -> float:
+        value = float(digits)
+        return int(value) if value.is_integer() and abs(value) < 2**53 else value
+
+    try:
+        return _validate(document)
+    except _Misfit as misfit:
+        if "got `float`" not in str(misfit):
+            raise
+    return _validate(json.loads(text, parse_float=number))
 
 
 def _validate(document: dict[str, Any]) -> Report:

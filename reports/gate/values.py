@@ -43,7 +43,7 @@ def count(value: object) -> int:
 
 def one_of(noun: str, known: Collection[str]) -> Callable[[object], str]:
     def read(value: object) -> str:
-        word = text(value)
+        word = text(value).lower()
         if word not in known:
             raise ValueError(unknown(noun, word, known))
         return word

@@ -46,7 +46,7 @@ def test_a_policy_saved_on_windows_reads_the_same(gate, rules, encoding):
         ("require = 1", 1, "start it with [require]"),
         ('[limit]\nmeasurement = "gdr_map"', 1, "double brackets"),
         ('[require]\nbackend = "dma-buf"', 2, "did you mean 'dmabuf'?"),
-        ('[require]\nconsumers = ["UCX"]', 2, "did you mean 'ucx'?"),
+        ('[require]\nconsumers = ["ucxx"]', 2, "did you mean 'ucx'?"),
         ('[require]\nno_warnings = ["slow_link"]', 2, "did you mean 'slow-link'?"),
         ("[require]\ncases = []", 2, "the list is empty"),
         ("[require]\ngpus = true", 2, "whole number"),
@@ -120,3 +120,7 @@ def test_a_key_that_lost_a_letter_is_never_ignored(gate, index, position):
     lines[index] = lines[index][:position] + lines[index][position + 1 :]
     with pytest.raises(InputError, match=rf"policy\.toml:{index + 1}: unknown key .* did you mean"):
         gate("\n".join(lines))
+
+
+def test_a_name_may_be_in_capitals(gate):
+    assert gate('[require]\nbackend = "GDRDRV"\nconsumers = ["NCCL"]\n').consumers == {"nccl"}

@@ -27,8 +27,8 @@ def test_a_file_of_hosts(tmp_path, encoding):
 
 
 def test_a_bad_line_is_named(tmp_path):
-    (tmp_path / "hosts").write_text("a\nb slots=8\n")
-    with pytest.raises(InputError, match="hosts:2: 'slots=8' is not a host name"):
+    (tmp_path / "hosts").write_text("a\nb rack=8\n")
+    with pytest.raises(InputError, match="hosts:2: 'rack=8' is not a host name"):
         expected_hosts([str(tmp_path / "hosts")])
 
 
@@ -78,3 +78,25 @@ def test_any_list_gives_plain_names_or_an_error(text):
         assert "range" in str(error) or "hosts" in str(error)
     else:
         assert all(host and not set(host) & set("[], ") for host in hosts)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("hostfile", "a slots=8 max_slots=8\nb slots=8\n"),
+        ("machinefile", "a:8\nroot@b\n"),
+        ("inventory.csv", 'Rack,Host name,Note\nr1,a,"new, untested"\nr2,b,\n'),
+        ("inventory.csv", "node;rack\na;r1\nb;r1\n"),
+        ("sinfo.txt", "NODELIST NODES PARTITION STATE\na 1 gpu* idle\nb 1 gpu* drain\n"),
+        ("column.txt", "hostname\na\nb\n"),
+    ],
+)
+def test_only_the_hosts_are_taken_from_host_files_and_tables(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert expected_hosts([str(tmp_path / name)]) == ["a", "b"]
+
+
+def test_a_row_that_does_not_fit_its_headings_is_refused(tmp_path):
+    (tmp_path / "hosts.csv").write_text("hostname,rack\ngpu[1,3],r1\n")
+    with pytest.raises(InputError, match=r"hosts\.csv:2: 3 columns, under 2 headings"):
+        expected_hosts([str(tmp_path / "hosts.csv")])

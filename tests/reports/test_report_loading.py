@@ -135,3 +135,9 @@ def test_damage_never_turns_a_failure_into_a_pass_or_a_crash(path, at, lost, jun
         assert load_report(path)["verdict"] == "fail"
     except InputError as error:
         assert str(error).startswith(f"{path}:")
+
+
+def test_whole_numbers_may_have_a_point(path):
+    report = b.busy_report()
+    path.write_text(json.dumps(json.loads(json.dumps(report), parse_int=float)))
+    assert load_report(path) == report
