@@ -48,7 +48,7 @@ def causes_of(part: Report) -> list[Cause]:
             add(claim_of(case), "fail", title, case["message"]).cases += 1
     for rule in part["rules"]:
         if rule["outcome"] == "failed":
-            add(rule["id"], "fail", "A rule of the gate is not met", rule["message"])
+            add(rule["id"], "fail", f"The rule {rule['id']} is not met", rule["message"])
     if not part["complete"]:
         add("run::incomplete", "inconclusive", "The run was cut short", evidence="Run it again.")
     for finding in counting(part["findings"], "inconclusive"):
