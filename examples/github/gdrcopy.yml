@@ -1,5 +1,6 @@
 # Copy to .github/workflows/. It needs a self-hosted runner with a GPU and GDRCopy, and the repository variable
-# PYTEST_GDRCOPY: a path, a wheel or a git URL that pip can install the plugin from.
+# PYTEST_GDRCOPY: a path, a wheel or a git URL that pip can install the plugin from. Commit a policy, such as
+# ../policies/ci.toml, as gdrcopy-policy.toml.
 name: GDRCopy
 
 # Not on pull requests: a fork's code should not run on your own machine.

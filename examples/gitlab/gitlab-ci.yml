@@ -1,5 +1,6 @@
 # Copy into .gitlab-ci.yml. It needs a runner with a GPU and GDRCopy, and the CI/CD variable PYTEST_GDRCOPY: a path,
-# a wheel or a git URL that pip can install the plugin from.
+# a wheel or a git URL that pip can install the plugin from. Commit a policy, such as ../policies/ci.toml, as
+# gdrcopy-policy.toml.
 gdrcopy:
   tags: [gpu]
   timeout: 20 minutes
