@@ -47,8 +47,6 @@ class Device:
     def classify(self, address: int) -> MemoryKind:
         """Sort a pointer as UCX does: whatever CUDA does not know, NULL too, is host memory."""
         check_unsigned(64, address=address)
-        if not address:
-            return MemoryKind.HOST
         asked = [_pointer_attribute("MEMORY_TYPE"), _pointer_attribute("IS_MANAGED")]
         memory_type, managed = self.call("cuPointerGetAttributes", len(asked), asked, address)
         if int(memory_type) != int(cu.CUmemorytype.CU_MEMORYTYPE_DEVICE):

@@ -95,10 +95,10 @@ class Devices:
             "COMPUTE_MODE": 3 if self._flavor.exclusive else 0,
             "MULTIPROCESSOR_COUNT": 132,
         }
-        name = attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")
-        if name not in values:
-            raise Refusal(INVALID_VALUE)
-        return int(values[name])
+        for name, value in values.items():  # by value, because some have two names
+            if getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}") == attribute:
+                return int(value)
+        raise Refusal(INVALID_VALUE)
 
     def cuDeviceCanAccessPeer(self, device: int, peer: int) -> int:
         return int(self._flavor.links is not None)

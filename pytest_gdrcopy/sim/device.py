@@ -42,7 +42,10 @@ class SimDevice(Ioctls):
 
     def mmap(self, fd: int, size: int, offset: int) -> int:
         if not size:
-            raise refusal(errno.EINVAL)
+            self.refuse(errno.EINVAL)
+            size = self.world.page_size
+        for other in self.store.open_files() if "map-hits-other-processes" in self.faults else []:
+            self._wipe(other.pins if other.owner != os.getpid() else [])
         with self.file(fd, "mmap") as state:
             handle = offset // self.world.page_size
             pin = self.find(state, handle)
@@ -94,7 +97,7 @@ class SimDevice(Ioctls):
         with self.lock:
             for state in self.store.open_files():
                 if state.owner != os.getpid():
-                    self._disturb(state.pins)
+                    self._wipe(state.pins if "free-hits-other-processes" in self.faults else [])
                     continue
                 for pin in state.pins:
                     if pin.block == freed and not pin.revoked:
@@ -111,7 +114,7 @@ class SimDevice(Ioctls):
         elif "persistent-mapping-revoked" in self.faults:
             self.revoke(pin)
 
-    def _disturb(self, pins: list[PinState]) -> None:
-        """Another process's page tables are out of our reach, so this fault wipes what they show instead."""
-        for pin in pins if "free-hits-other-processes" in self.faults else []:
+    def _wipe(self, pins: list[PinState]) -> None:
+        """Another process's page tables are out of our reach, so a fault wipes what they show instead."""
+        for pin in pins:
             ctypes.memset(self.world.vram.view + pin.offset, 0, pin.size)

@@ -172,4 +172,4 @@ class Ioctls:
     def _version(self, fd: int, state: FileState, *_: int) -> tuple[int, int]:
         major, minor = version_key(self.flavor.driver)[:2]
         minor += "wrong-versions" in self.faults
-        return major << 16 | minor, 3 << 16 if "version-mismatch" in self.faults else 2 << 16
+        return (3 << 16, 3 << 16) if "version-mismatch" in self.faults else (major << 16 | minor, 2 << 16)

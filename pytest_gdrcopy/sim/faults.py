@@ -55,6 +55,7 @@ FAULTS = {
             "free-revokes-others": ("gdrdrv", "a free revokes the process's other mappings"),
             "free-revokes-the-block": ("traditional", "freeing a small buffer revokes its neighbours' mappings"),
             "free-hits-other-processes": ("peers on gdrdrv", "a free wipes what other processes have mapped"),
+            "map-hits-other-processes": ("peers on gdrdrv", "a map wipes what other processes have mapped"),
             "persistent-mapping-revoked": ("persistent gdrdrv", "a free revokes a persistent mapping"),
             "pin-holds-nothing": ("persistent gdrdrv", "a persistent pin's memory goes to the next allocation"),
             "callback-flag-clears": ("traditional", "reading the callback flag clears it"),

@@ -51,6 +51,8 @@ def text_files(world: World) -> dict[str, str]:
 
 def _driver_files(world: World) -> dict[str, str]:
     flavor = world.flavor
+    if "version-mismatch" in world.faults:
+        return {"/sys/module/gdrdrv/version": "3.0"}
     version = (flavor.driver or "").rpartition(".")[0]
     files = {
         "/sys/module/gdrdrv/version": version,
