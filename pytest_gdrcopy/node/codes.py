@@ -194,6 +194,9 @@ CODES: dict[str, Code] = {
     "host-unreachable": Code(
         "error", "a host did not report", "ssh HOST python3 -m pytest -p gdrcopy --collect-only -q"
     ),
+    "nothing-applied": Code(
+        "inconclusive", "no case applied on a host", "pytest -p gdrcopy -rs  # there; shows why each was left out"
+    ),
     "copy-routine-bug": Code(
         "error",
         "libgdrapi's copy routines give wrong bytes or crash",

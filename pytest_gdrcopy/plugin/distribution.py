@@ -8,7 +8,6 @@ from typing import Any
 
 import pytest
 
-from ..document import Finding
 from ..host import Host
 from ..node.codes import finding
 from ..node.facts import NodeFacts
@@ -133,7 +132,9 @@ class Controller:
             label = site.facts.name.partition("/")[0]
             explained = any(row["severity"] in ("error", "inconclusive") for row in site.findings)
             if not explained and label not in self._with_results:
-                site.findings.append(_nothing_applied(site.facts.name))
+                site.findings.append(
+                    finding(site.facts.name, "nothing-applied", "none was selected, or all were skipped")
+                )
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> Generator[None]:
@@ -172,13 +173,6 @@ class Controller:
 
     def _name(self, label: str, own_name: str) -> str:
         return f"{label}/{own_name}" if len(self._run.settings.simulate) > 1 and own_name else label
-
-
-def _nothing_applied(node: str) -> Finding:
-    doubt = finding(node, "nothing-measured", "none was selected there, or each was skipped")
-    doubt["code"], doubt["title"] = "nothing-applied", "no case applied on a host"
-    doubt["remedy"] = "pytest -p gdrcopy -rs  # on that host; shows why each was left out"
-    return doubt
 
 
 class Follower:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pytest
 
 from .. import __version__
-from .suite import _within_suite
+from .suite import within_suite
 
 _PATIENCE = 60
 _MARK = "pytest-gdrcopy "
@@ -63,7 +63,7 @@ def paths_for_hosts(config: pytest.Config) -> list[str]:
     """The suite is wherever each host has installed it. Other tests must be at the same path as here."""
     given = config.option.file_or_dir
     return [
-        path if _within_suite(config, path) else str(config.invocation_params.dir / path) for path in map(str, given)
+        path if within_suite(config, path) else str(config.invocation_params.dir / path) for path in map(str, given)
     ]
 
 

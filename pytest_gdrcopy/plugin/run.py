@@ -19,7 +19,7 @@ class Run:
     settings: Settings
     sites: list[Site]
     examined: bool = False
-    remote: bool = False  # this process is the worker of another host's controller
+    remote: bool = False  # the run is spread over hosts, each of which examines itself
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
     @pytest.hookimpl(tryfirst=True)
@@ -34,7 +34,7 @@ class Run:
         self.examined = True
 
     def pytest_report_header(self) -> list[str]:
-        return [printable(line) for site in self.sites for line in describe_node(site.facts)]
+        return [printable(line) for site in self.sites if not self.remote for line in describe_node(site.facts)]
 
     def targets(self, needs_gdrcopy: bool) -> list[Target]:
         if needs_gdrcopy not in self._targets:

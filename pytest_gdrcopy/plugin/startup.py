@@ -46,6 +46,7 @@ def activate(config: pytest.Config) -> None:
 
 def _lead(config: pytest.Config) -> tuple[Run, list[object]]:
     values = Values(lambda name: _look_up(config, name))
+    _keep_the_baseline(values.look_up("baseline"), values.look_up("report"))
     # First of all, so that not even a usage error leaves an old report standing.
     output = Output(config, values.look_up("report"), bool(values.look_up("anonymize")), values.look_up("sim"))
     if config.getoption("usepdb", False) or config.getoption("trace", False):
@@ -60,6 +61,11 @@ def _lead(config: pytest.Config) -> tuple[Run, list[object]]:
     run = Run(settings, unexamined_sites(settings))
     parts: list[object] = [Controller(config, run)] if is_controller(config) else []
     return run, [*parts, Judge(config, run, output, gate)]
+
+
+def _keep_the_baseline(baseline: str | None, folder: str | None) -> None:
+    if baseline and folder and os.path.realpath(baseline) in map(os.path.realpath, (folder, f"{folder}/report.json")):
+        raise pytest.UsageError("--gdr-report would overwrite --gdr-baseline; give the report another folder")
 
 
 def _look_up(config: pytest.Config, name: str) -> Any:

@@ -20,7 +20,7 @@ def suite_folder() -> Path:
 def point_at_suite(config: pytest.Config) -> None:
     """With no paths, run the suite; and let an ID that starts with `conformance` mean the installed one."""
     given = config.args if config.args_source == config.ArgsSource.ARGS else []
-    ours = [_within_suite(config, argument) for argument in given] or [("", "")]
+    ours = [within_suite(config, argument) for argument in given] or [("", "")]
     if all(ours):
         # As a package, so that pytest does not walk down to site-packages through folders that are not ours.
         config.option.pyargs = True
@@ -46,7 +46,7 @@ def keep_ids_as_they_are(config: pytest.Config) -> None:
     config.cwd_relative_nodeid = unless_ours  # type: ignore[method-assign]
 
 
-def _within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None:
+def within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None:
     """The file's name, if any, and the rest of the ID."""
     path, colons, rest = argument.partition("::")
     first, _, file = path.partition("/")

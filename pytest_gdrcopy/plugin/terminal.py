@@ -21,7 +21,7 @@ def summarize(terminal: pytest.TerminalReporter, report: Report, run: Run, note:
     for site in run.sites:
         lines = list(_about_node(report, site.facts.name, verbose=terminal.verbosity > 0))
         if run.remote:
-            lines[:0] = list(describe_node(site.facts))[1:]
+            lines[:0] = list(describe_node(site.facts))[several:]
         if several:
             verdict, reason = judge_node(report, site.facts.name)
             lines = [f"{site.facts.name}: {verdict}: {reason}", *(textwrap.indent(line, "  ") for line in lines)]

@@ -1,0 +1,134 @@
+import json
+import subprocess
+
+import pytest
+
+from pytest_gdrcopy.bench.figures import API_CALLS, READ, WRITE
+from pytest_gdrcopy.bench.lock import hold_node_lock
+from pytest_gdrcopy.bench.timing import Timing
+
+from ..running import ENVIRONMENT, PYTEST, run_suite
+
+pytestmark = pytest.mark.xdist_group("benchmarks")
+BRIEF = "--gdr-bench", "--gdr-bench-time=0.002", "-m", "gdr_benchmark"
+WRITES = "-k", "test_gdr_copy and write and not far"
+
+
+def measured(result, *fields):
+    return {tuple(m[field] for field in fields) for m in result.report["measurements"]}
+
+
+def test_everything_is_measured_labelled_and_given_to_pytest_benchmark(tmp_path):
+    options = (
+        "--gdr-sim=persistent",
+        "--gdr-bench-sizes=8,128K",
+        "--benchmark-json=b.json",
+        "-k",
+        "not (gpu_to_gpu and read)",
+    )
+    result = run_suite(tmp_path, *BRIEF, *options)
+    assert result.status == 0, result
+    copies = WRITE, READ, "cuMemcpy_H2D", "cuMemcpy_D2H"
+    assert measured(result, "name", "size") >= {
+        *((name, size) for name in copies for size in (8, 131072)),
+        *((name, size) for name in API_CALLS for size in (65536, 131072)),
+        *((name, size) for name in ("ping_pong", "ping_pong_host") for size in (0, 4096)),
+    }
+    rows = result.report["measurements"]
+    assert all(m["simulated"] and 0 < m["min_ns"] <= m["median_ns"] <= m["p99_ns"] <= m["max_ns"] for m in rows)
+    assert "SIMULATED timings" in result.output
+    for file in "b.json", "out/benchmarks.json":
+        saved = json.loads((tmp_path / file).read_text())["benchmarks"]
+        assert len(saved) == len(rows)
+        for entry in saved:
+            assert "SIMULATED" in entry["group"]
+            assert entry["stats"]["median"] * 1e9 == pytest.approx(entry["extra_info"]["median_ns"], rel=0.02)
+
+
+def test_compare_fail_sees_a_slowdown_and_an_absent_benchmark(tmp_path):
+    options = *BRIEF, *WRITES, "--gdr-sim=persistent"
+    assert run_suite(tmp_path, *options, "--gdr-bench-sizes=8", "--benchmark-save=old").status == 0
+    (saved,) = tmp_path.glob(".benchmarks/*/*old.json")
+    compare = *options, "--benchmark-compare", "--benchmark-compare-fail=median:5%"
+    for seconds, sizes, status in (1, "8", 0), (1, "8,16", 1), (1e-12, "8", 1):
+        document = json.loads(saved.read_text())
+        document["benchmarks"][0]["stats"]["median"] = seconds
+        saved.write_text(json.dumps(document))
+        result = run_suite(tmp_path, *compare, f"--gdr-bench-sizes={sizes}")
+        assert (result.status, len(result.junit.findall(".//failure"))) == (status, status), result
+
+
+@pytest.mark.parametrize(
+    ("option", "reason"), [("-n2", "cannot go with -n"), ("--benchmark-compare-fail=median:5%", "needs a saved run")]
+)
+def test_what_would_pass_silently_is_refused(tmp_path, option, reason):
+    result = run_suite(tmp_path, *BRIEF, "--gdr-sim=persistent", option)
+    assert result.status == 4 and reason in result.output, result
+
+
+def test_an_impossible_size_is_named_and_the_others_are_kept(tmp_path):
+    result = run_suite(tmp_path, *BRIEF, *WRITES, "--gdr-sim=busy", "--gdr-bench-sizes=0,64,200M,1T")
+    assert (result.status, measured(result, "size")) == (75, {(64,)}), result
+    assert all(text in result.output for text in ("size of zero", "beyond BAR1", "beyond the GPU's free memory"))
+
+
+@pytest.mark.parametrize(("flavor", "status", "types"), [("persistent", 75, {None}), ("coherent", 0, {None, "cache"})])
+def test_a_mapping_type_is_measured_or_named_as_missing(tmp_path, flavor, status, types):
+    options = "--gdr-bench-mapping=cache", "--gdr-bench-allocator=vmm", "--gdr-bench-offset=5", "--gdr-bench-sizes=64"
+    result = run_suite(tmp_path, *BRIEF, "-k", "test_gdr_copy or test_cumemcpy", f"--gdr-sim={flavor}", *options)
+    assert result.status == status, result
+    assert measured(result, "mapping_type", "allocator", "offset") == {(kind, "vmm", 5) for kind in types}
+    assert ("no cache mappings here" in result.output) == bool(status)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cases"),
+    [
+        ("write-loses-the-tail", "test_gdr_copy and write and not far or test_api_calls or test_ping_pong[ and 4096B"),
+        ("read-loses-the-tail", "test_gdr_copy and read and not far"),
+        ("cuda-copy-drops-a-byte", "test_cumemcpy or test_gpu_to_gpu and write"),
+    ],
+)
+def test_wrong_data_fails_and_is_not_recorded(tmp_path, fault, cases):
+    options = "--gdr-sim=persistent", f"--gdr-fault={fault}", "--gdr-bench-sizes=1000"
+    result = run_suite(tmp_path, *BRIEF, *options, "-k", cases)
+    assert (result.status, result.cases("passed"), result.report["measurements"]) == (1, [], []), result
+
+
+def test_the_baselines_run_without_gdrcopy(tmp_path):
+    options = "--gdr-sim=persistent", "--gdr-fault=no-library", "--gdr-bench-sizes=8", "-k", "not gpu_to_gpu"
+    result = run_suite(tmp_path, *BRIEF, *options)
+    assert (result.status, measured(result, "name")) == (1, {("cuMemcpy_H2D",), ("cuMemcpy_D2H",), ("ping_pong_host",)})
+
+
+def test_a_kernel_that_cannot_be_loaded_is_no_fault(tmp_path):
+    options = "--gdr-sim=container", "--gdr-bench-sizes=8", "-k", "ping_pong or test_cumemcpy"
+    result = run_suite(tmp_path, *BRIEF, *options)
+    assert (result.status, len(result.cases("not_applicable"))) == (0, 4), result
+
+
+def test_the_matrix_of_a_healthy_node(tmp_path):
+    result = run_suite(tmp_path, *BRIEF, "--gdr-sim=two-sockets", "-k", "gpu_to_gpu and kernel and read")
+    assert result.status == 0, result
+    assert measured(result, "gpu", "peer_gpu", "link") == {
+        (0, 0, "local"),
+        (0, 1, "cross-socket"),
+        (1, 0, "cross-socket"),
+        (1, 1, "local"),
+    }
+
+
+def test_a_second_run_waits_for_the_node(tmp_path):
+    command = [*PYTEST, *BRIEF, *WRITES, "--gdr-sim=persistent", "--gdr-bench-sizes=8", "-s"]
+    with hold_node_lock() as held:
+        streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, text=True, **streams) as second:
+            assert any("waiting for another run" in line for line in second.stderr)
+            assert second.poll() is None
+            held.close()
+            assert second.wait(60) == 0
+
+
+def test_the_tail_comes_from_single_calls():
+    figures = Timing(typical=[10.0, 11.0, 12.0], singles=[30.0] * 98 + [900.0, 5000.0]).statistics()
+    assert [figures[f"{name}_ns"] for name in ("min", "median", "p99", "max")] == [10, 11, 900, 5000]

@@ -1,0 +1,45 @@
+"""No false failure on any kind of healthy node, and no harm to a defective one."""
+
+import pytest
+
+from pytest_gdrcopy.sim.flavors import FLAVORS, HEALTHY
+
+from ..running import run_suite
+
+# The copy routines never learn the flavor, and take most of the time.
+WITHOUT_SWEEPS = "-k", "not test_copy_routines.py and not mebibytes and not data_survives"
+
+
+@pytest.mark.parametrize("name", [*HEALTHY, "2.5.2", "2.5.2-traditional", "2.4.4-persistent", "worn"])
+def test_a_healthy_node_passes(tmp_path, name):
+    whole = "--gdr-capacity", "--gdr-allow-unsafe"
+    last_gpu = f"--gdr-gpu={FLAVORS[name].gpus - 1}"
+    result = run_suite(tmp_path, f"--gdr-sim={name}", last_gpu, *(whole if name == "dmabuf" else WITHOUT_SWEEPS))
+    assert (result.status, result.report["verdict"], result.report["simulated"]) == (0, "pass", True), result
+    assert len(result.cases("passed")) >= 150
+    (flavor,) = result.report["node"]["flavors"]
+    assert flavor["mapping_mode"] == ("persistent" if FLAVORS[name].persistent else "traditional")
+
+
+def test_the_soak_passes_in_both_modes(tmp_path):
+    soak = "--gdr-level=extended", "-k", "match_the_model and vmm", "--gdr-seed=7"
+    result = run_suite(tmp_path, "--gdr-sim=persistent,traditional", *soak)
+    assert (result.status, len(result.cases("passed"))) == (0, 2), result
+
+
+@pytest.mark.parametrize(
+    ("name", "defects"),
+    [
+        ("2.4.1", {"use-after-free", "unrounded-pin", "pin-leak"}),
+        ("2.3.1", {"use-after-free", "unrounded-pin", "shared-handle"}),
+    ],
+)
+def test_a_defective_release_fails_for_its_defects_and_is_not_provoked(tmp_path, name, defects):
+    result = run_suite(tmp_path, f"--gdr-sim={name}", *WITHOUT_SWEEPS)
+    assert (result.status, result.cases("failed")) == (1, []), result
+    assert set(result.codes("error")) == {f"gdrdrv-{defect}" for defect in defects}
+
+
+def test_it_is_provoked_on_request(tmp_path):
+    result = run_suite(tmp_path, "--gdr-sim=2.4.1", "--gdr-allow-unsafe", "-k", "close_revokes and vmm")
+    assert "simulated kernel panic" in result.case("test_close_revokes")["details"]

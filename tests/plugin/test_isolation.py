@@ -1,0 +1,129 @@
+"""A test that crashes, aborts or hangs fails alone."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from ..running import ENVIRONMENT, PYTEST, Result, run_suite
+
+TROUBLE = """
+import ctypes, os, time, warnings
+import pytest
+
+def remember(name):
+    with open("pids", "a") as file:
+        print(name, os.getpid(), file=file)
+
+def test_first(gpu): remember("first")
+def test_second(gpu): remember("second")
+
+def test_crash(gdr):
+    print("last words")
+    ctypes.string_at(8)
+
+def test_abort(gdr): os.abort()
+def test_exit(gdr): os._exit(0)
+def test_hang(gdr): time.sleep(100)
+
+@pytest.fixture
+def bad_teardown():
+    yield
+    os.abort()
+
+def test_teardown(gdr, bad_teardown): pass
+def test_leak(gdr_library): gdr_library.unchecked("gdr_open")
+def test_peer_dies(gdr_peer): gdr_peer.call(os.abort)
+
+def test_failure(gdr):
+    remember("failure")
+    assert 1 + 1 == 3
+
+def test_last(gdr_mapping):
+    remember("last")
+    warnings.warn("from the worker")
+    gdr_mapping.write(b"fine")
+
+def test_without_a_gpu(): remember("plain")
+"""
+
+
+@pytest.fixture(scope="module")
+def troubled(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trouble")
+    (folder / "test_trouble.py").write_text(TROUBLE)
+    return run_suite(folder, "--gdr-sim=persistent", "--gdr-timeout=2", "test_trouble.py")
+
+
+pytestmark = pytest.mark.xdist_group("isolation")
+
+
+@pytest.mark.parametrize(
+    ("name", "message", "details"),
+    [
+        ("test_crash", "killed by SIGSEGV", ["in test_crash", "last words"]),
+        ("test_abort", "killed by SIGABRT", ["in test_abort"]),
+        ("test_exit", "exited with status 0", []),
+        ("test_hang", "timed out after 2 s", ["in test_hang"]),
+        ("test_teardown", "killed by SIGABRT", ["in bad_teardown"]),
+        ("test_leak", "still held after everything was released: fd", []),
+        ("test_peer_dies", "the peer was killed by SIGABRT", []),
+        ("test_failure", "assert (1 + 1) == 3", []),
+    ],
+)
+def test_it_fails_with_its_cause(troubled, name, message, details):
+    case = troubled.case(name)
+    assert case["outcome"] == "failed"
+    assert message in case["message"]
+    assert all(text in case["details"] for text in details), case["details"]
+
+
+def test_the_run_goes_on_and_the_junit_file_is_whole(troubled):
+    assert (troubled.status, len(troubled.cases("passed")), len(troubled.cases("failed"))) == (1, 5, 8), troubled
+    assert len({case.get("name") for case in troubled.junit.iter("testcase")}) == 13
+    assert "from the worker" in troubled.output
+    assert not list(troubled.folder.glob("core*"))
+
+
+def test_a_worker_is_kept_until_something_goes_wrong(troubled):
+    pids = dict(line.split() for line in (troubled.folder / "pids").read_text().splitlines())
+    assert pids["first"] == pids["second"] != pids["failure"] != pids["last"] == pids["plain"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda number: number.name)
+@pytest.mark.parametrize("spread", [[], ["-n2"]], ids=["alone", "xdist"])
+def test_a_signal_leaves_no_process_and_no_pass(tmp_path, number, spread):
+    (tmp_path / "test_wait.py").write_text(
+        "import time\n"
+        "def test_quick(gdr): pass\n"
+        "def test_wait(gdr_mapping, gdr_peer):\n"
+        "    gdr_peer.gpu.free_memory(); open('waiting', 'w').close(); time.sleep(100)\n"
+    )
+    command = [*PYTEST, "--gdr-sim=persistent", "--gdr-report=out", "test_wait.py", *spread]
+    with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as process:
+        wait_for(lambda: (tmp_path / "waiting").exists())
+        family = psutil.Process(process.pid).children(recursive=True)
+        os.kill(process.pid, number)
+        status = process.wait(40)
+    assert len(family) >= 3
+    wait_for(lambda: not any(map(is_alive, family)))
+    assert status == (-number if number == signal.SIGKILL else 2)
+    report = Result(status, "", tmp_path).report
+    assert (report["verdict"], report["complete"]) == ("inconclusive", False)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 40
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
