@@ -114,7 +114,7 @@ def test_logs_of_different_machines_stay_apart(tmp_path):
     [
         (b"", "run.log:1: no output of"),
         (b"hello\n", "run.log:1: no output of"),
-        (gzip.compress(SANITY.encode()), "run.log:1: the file is compressed"),
+        (gzip.compress(SANITY.encode(), mtime=0), "run.log:1: the file is compressed"),
         (SANITY.encode() + SANITY_FAILED.encode("utf-16") * 9, "run.log:1: the file mixes UTF-16"),
         (SANITY.encode("utf-16") + SANITY_FAILED.encode(), "run.log:6: the file mixes UTF-16"),
         (SANITY.encode() * 9 + SANITY_FAILED.encode("utf-16"), "run.log:46: a NUL byte"),
