@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <cuda.h>
 #include <vector>
 
@@ -59,23 +60,10 @@ template <class Call> void on_the_gpu(const char *name, size_t size, Call call) 
     print(name, size, times);
 }
 
-int main() {
-    const size_t large = 256 << 20;
-    uint4 *first, *second;
-    unsigned *host, *flag, *reply, sequence = 0;
-    int processors;
-    CHECK(cudaMalloc(&first, large));
-    CHECK(cudaMalloc(&second, large));
-    CHECK(cudaMallocHost(&host, 16 << 20));
+void ping_pong() {
+    unsigned *flag, *reply, sequence = 0;
     CHECK(cudaMallocHost(&flag, 4096));
     CHECK(cudaMallocHost(&reply, 4096));
-    CHECK(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
-
-    for (size_t size : {4, 4 << 10, 128 << 10, 16 << 20}) {
-        on_the_cpu("cuMemcpy_H2D", size, [&] { CHECK(cuMemcpy((CUdeviceptr)first, (CUdeviceptr)host, size)); });
-        on_the_cpu("cuMemcpy_D2H", size, [&] { CHECK(cuMemcpy((CUdeviceptr)host, (CUdeviceptr)first, size)); });
-    }
-
     *flag = *reply = 0;
     answer<<<1, 1>>>(flag, reply);
     double deadline = now() + 3e9;
@@ -86,7 +74,23 @@ int main() {
     });
     *(volatile unsigned *)flag = STOP;
     CHECK(cudaDeviceSynchronize());
+}
 
+void copies() {
+    const size_t large = 256 << 20;
+    uint4 *first, *second;
+    unsigned *host;
+    int processors;
+    CHECK(cudaMalloc(&first, large));
+    CHECK(cudaMalloc(&second, large));
+    CHECK(cudaMallocHost(&host, 16 << 20));
+    CHECK(cudaDeviceGetAttribute(&processors, cudaDevAttrMultiProcessorCount, 0));
+    for (size_t size : {4, 4 << 10, 128 << 10, 16 << 20}) {
+        on_the_cpu("cuMemcpy_H2D", size, [&] { CHECK(cuMemcpy((CUdeviceptr)first, (CUdeviceptr)host, size)); });
+        on_the_cpu("cuMemcpy_D2H", size, [&] { CHECK(cuMemcpy((CUdeviceptr)host, (CUdeviceptr)first, size)); });
+    }
     on_the_gpu("peer_write_memcpy", large, [&] { cudaMemcpyAsync(second, first, large, cudaMemcpyDeviceToDevice); });
     on_the_gpu("peer_write_kernel_128bit_512", large, [&] { copy<<<processors, 512>>>(second, first, large / 16); });
 }
+
+int main(int count, char **arguments) { count > 1 && !strcmp(arguments[1], "ping-pong") ? ping_pong() : copies(); }
