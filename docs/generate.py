@@ -1,0 +1,89 @@
+"""Writes the pages that are tables of the code. From the checkout: python -m docs.generate"""
+
+import importlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pytest_gdrcopy.node.codes import CODES
+from pytest_gdrcopy.plugin.options import OPTIONS
+from pytest_gdrcopy.plugin.suite import PACKAGE, suite_folder
+from pytest_gdrcopy.requirements import PEER
+from pytest_gdrcopy.sim.faults import FAULTS
+from pytest_gdrcopy.sim.flavors import FLAVORS, HEALTHY
+
+DOCS = Path(__file__).parent
+BEGIN = "<!-- From here on, `python -m docs.generate` writes this page. -->"
+
+_WHEN = {
+    "gdr_quick": "quick",
+    "gdr_extended": "extended",
+    "gdr_capacity": "`--gdr-capacity`",
+    "gdr_benchmark": "`--gdr-bench`",
+}
+_BLOCKS = {None: "", "cuda": " It blocks every case.", "gdrcopy": " It blocks the cases that need GDRCopy."}
+
+
+def table(heads: list[str], rows: Iterable[Iterable[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(heads)} |"
+    yield "|---" * len(heads) + "|"
+    for row in rows:
+        yield "| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |"
+    yield ""
+
+
+def first_paragraph(documented: object) -> str:
+    return " ".join((inspect.getdoc(documented) or "").split("\n\n")[0].split())
+
+
+def case_row(module: ModuleType, case: Callable[..., None]) -> list[str]:
+    shared = getattr(module, "pytestmark", [])
+    marks: list[Any] = [*(shared if isinstance(shared, list) else [shared]), *getattr(case, "pytestmark", [])]
+    needs = [need.description for mark in marks if mark.name == "gdr_requires" for need in mark.args]
+    if "gdr_peer" in inspect.signature(case).parameters:
+        needs.append(PEER.description.partition(",")[0])
+    names = [f"`{name}`" for mark in marks if mark.name == "gdr_upstream" for name in mark.args]
+    when = next((_WHEN[mark.name] for mark in marks if mark.name in _WHEN), "standard")
+    return [f"`{case.__name__}`", first_paragraph(case), when, "; ".join(needs), ", ".join(names)]
+
+
+def cases() -> Iterator[str]:
+    for path in sorted(suite_folder().glob("test_*.py"), key=lambda path: ("_bench_" in path.name, path)):
+        module = importlib.import_module(f"{PACKAGE}.{path.stem}")
+        yield from (f"## {path.name}", "", first_paragraph(module), "")
+        rows = [case_row(module, case) for name, case in vars(module).items() if name.startswith("test_")]
+        yield from table(["Case", "Claim", "Level", "Needs", "Upstream"], rows)
+
+
+def findings() -> Iterator[str]:
+    for name, code in CODES.items():
+        yield from (f"## {name}", "", f"**{code.severity}**: {code.title}.{_BLOCKS[code.blocks]}", "")
+        yield from ("```text", code.remedy, "```", "")
+
+
+def options() -> Iterator[str]:
+    rows = [(f"`--gdr-{name}{f'={form}' if form else ''}`", meaning) for name, (form, meaning) in OPTIONS.items()]
+    yield from table(["Option", "Meaning"], rows)
+
+
+def simulator() -> Iterator[str]:
+    yield from ("## Flavors", "")
+    flavors = [(f"`{name}`", flavor.description, "yes" * (name in HEALTHY)) for name, flavor in FLAVORS.items()]
+    yield from table(["Flavor", "Node", "In `all`"], flavors)
+    yield from ("## Faults", "")
+    faults = [
+        (f"`{name}`", f.layer, f.description, f.place + ", with `--gdr-bench`" * f.needs_benchmarks, f.verdict)
+        for name, f in FAULTS.items()
+    ]
+    yield from table(["Fault", "In", "What goes wrong", "Shows on", "Verdict"], faults)
+
+
+PAGES = {"cases.md": cases, "findings.md": findings, "options.md": options, "simulator.md": simulator}
+
+
+if __name__ == "__main__":
+    for page, lines in PAGES.items():
+        introduction = (DOCS / page).read_text().partition(BEGIN)[0]
+        (DOCS / page).write_text("\n".join([introduction + BEGIN, "", *lines()]))
