@@ -68,7 +68,7 @@ def test_a_range_can_be_pinned_again_and_again(gdr: Connection, gpu_buffer: Buff
 @pytest.mark.gdr_capacity
 @requires(IDLE_GPU)
 def test_running_out_of_room_is_survived(
-    gpu: Device, gdr: Connection, gdr_target: Target, record_property: Callable[[str, object], None]
+    gpu: Device, gdr: Connection, gdr_target: Target, _record: Callable[[str], None]
 ) -> None:
     """Pinning until BAR1 or memory runs out ends in a refusal, after which all is as before. Records how much."""
     first = mapped(gpu, gdr)
@@ -87,8 +87,7 @@ def test_running_out_of_room_is_survived(
             step = step // 2 // GPU_BLOCK * GPU_BLOCK
             if buffer:
                 buffer.free()
-    record_property("pinned_bytes", total)
-    record_property("recorded", f"{format_size(total)} could be pinned; the limit was {limit}")
+    _record(f"{format_size(total)} could be pinned; the limit was {limit}")
     for pin, buffer in held:
         pin.unpin()
         buffer.free()

@@ -38,9 +38,7 @@ def test_gdrdrv_refuses_memory_without_rdma(gpu: Device, gdr: Connection, kind: 
 
 
 @kinds("pool", "vmm-without-rdma")
-def test_memory_is_refused_or_works(
-    gpu: Device, gdr: Connection, record_property: Callable[[str, object], None], kind: str
-) -> None:
+def test_memory_is_refused_or_works(gpu: Device, gdr: Connection, _record: Callable[[str], None], kind: str) -> None:
     """Where upstream does not say whether a kind can be pinned, either is recorded; a mapping of it must be right."""
     mapped(gpu, gdr, size=GPU_PAGE)
     buffer = gpu.allocate(GPU_BLOCK, kind)
@@ -48,9 +46,9 @@ def test_memory_is_refused_or_works(
     try:
         mapping = gdr.pin(buffer, GPU_PAGE, offset=offset).map()
     except GdrError as error:
-        record_property("recorded", f"refused by {error.call}")
+        _record(f"refused by {error.call}")
     else:
-        record_property("recorded", "pinned and mapped")
+        _record("pinned and mapped")
         assert_carries_data(buffer, mapping, offset)
 
 

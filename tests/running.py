@@ -58,6 +58,7 @@ def run(folder, *command, **variables):
         errors="replace",
         timeout=400,
     )
+    assert "INTERNALERROR" not in done.stdout, done.stdout
     return Result(done.returncode, done.stdout, Path(folder))
 
 

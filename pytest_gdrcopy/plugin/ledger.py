@@ -38,9 +38,7 @@ class Ledger:
         undecided = case["message"] == _UNFINISHED
         if outcome and (undecided or _WORST_FIRST.index(outcome) < _WORST_FIRST.index(case["outcome"])):
             case["outcome"], case["blocked_by"] = outcome, about.get("blocked_by")
-            case["message"] = (
-                str(dict(report.user_properties).get("recorded", "")) if outcome == "passed" else message_of(report)
-            )
+            case["message"] = about.get("recorded", "") if outcome == "passed" else message_of(report)
             if outcome in ("failed", "waived", "tolerated"):
                 case["details"] = _details(report)
 

@@ -55,7 +55,9 @@ class Server:
             for implementation in hook.get_hookimpls():
                 hook._remove_plugin(implementation.plugin)
         self._config.stash[SERVER] = self
+        self._registered = False
         self._config.pluginmanager.register(self)
+        self._registered = True
 
     def serve(self) -> None:
         commands: dict[str, Callable[..., object]] = {
@@ -131,6 +133,8 @@ class Server:
         self.notes = {}
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
+        if not self._registered:  # pluggy replays the run's earlier warnings to a new plugin
+            return
         # A class that was defined in a test cannot be pickled, so send its nearest base that can.
         category = next(base for base in warning_message.category.__mro__ if "<" not in base.__qualname__)
         where = warning_message.filename, warning_message.lineno

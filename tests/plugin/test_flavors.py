@@ -17,6 +17,7 @@ def test_a_healthy_node_passes(tmp_path, name):
     result = run_suite(tmp_path, f"--gdr-sim={name}", last_gpu, *(whole if name == "dmabuf" else WITHOUT_SWEEPS))
     assert (result.status, result.report["verdict"], result.report["simulated"]) == (0, "pass", True), result
     assert len(result.cases("passed")) >= 150
+    assert "warnings summary" not in result.output
     (flavor,) = result.report["node"]["flavors"]
     assert flavor["mapping_mode"] == ("persistent" if FLAVORS[name].persistent else "traditional")
 
@@ -43,3 +44,8 @@ def test_a_defective_release_fails_for_its_defects_and_is_not_provoked(tmp_path,
 def test_it_is_provoked_on_request(tmp_path):
     result = run_suite(tmp_path, "--gdr-sim=2.4.1", "--gdr-allow-unsafe", "-k", "close_revokes and vmm")
     assert "simulated kernel panic" in result.case("test_close_revokes")["details"]
+
+
+def test_what_is_not_judged_is_recorded(tmp_path):
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "-k", "refused_or_works and without")
+    assert result.case("test_memory_is_refused_or_works")["message"] == "refused by gdr_pin_buffer"

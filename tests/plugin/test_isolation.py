@@ -19,8 +19,12 @@ def remember(name):
     with open("pids", "a") as file:
         print(name, os.getpid(), file=file)
 
+warnings.warn("before any worker")
+
 def test_first(gpu): remember("first")
-def test_second(gpu): remember("second")
+def test_second(gpu):
+    remember("second")
+    warnings.warn("before a new worker")
 
 def test_crash(gdr):
     print("last words")
@@ -85,7 +89,8 @@ def test_it_fails_with_its_cause(troubled, name, message, details):
 def test_the_run_goes_on_and_the_junit_file_is_whole(troubled):
     assert (troubled.status, len(troubled.cases("passed")), len(troubled.cases("failed"))) == (1, 5, 8), troubled
     assert len({case.get("name") for case in troubled.junit.iter("testcase")}) == 13
-    assert "from the worker" in troubled.output
+    for warning in "before any worker", "before a new worker", "from the worker":
+        assert troubled.output.count(f"UserWarning: {warning}") == 1
     assert not list(troubled.folder.glob("core*"))
 
 

@@ -33,7 +33,7 @@ AIMS = [
     ("odd-mappings-are-dead", "traditional", "afresh running_out its_tokens"),
     ("read-loses-the-tail", "traditional", "part_of_a_pin"),
     ("large-maps-fail", "persistent", "overlapping fragmented hundreds"),
-    ("anything-is-pinned", "persistent", "not_device_memory without_rdma impossible_range"),
+    ("anything-is-pinned", "persistent", "not_device_memory without_rdma impossible_range refused_or_works"),
     ("driver-checks-nothing", "persistent", "test_driver.py impossible_mapping unaligned platform_lacks two_small"),
     ("wrong-info", "persistent", "test_pinning.py test_consumers.py write_combined_on_x86"),
     ("driver-checks-nothing", "traditional", "revoked_pin not_offered"),
