@@ -23,6 +23,12 @@ PINS = 4
 CYCLES = 64
 Release = Callable[[], object]
 SHARED_GPU = Requirement("a GPU that is in use; on an idle one its sibling runs", lambda t: not IDLE_GPU.holds(t))
+# NVIDIA's driver looks a traditional pin up by the calling process. It keeps one that another process releases,
+# while gdrdrv frees its own record of it, and the next free of that memory calls back into the freed record.
+FOREIGN_RELEASE = Requirement(
+    "persistent mappings, or --gdr-allow-unsafe: with traditional ones it can corrupt kernel memory",
+    lambda t: t.flavor.mapping_mode == "persistent" or t.settings.allow_unsafe,
+)
 GLIBC = Requirement("glibc's mallinfo", lambda t: hasattr(ctypes.CDLL(None), "mallinfo"))
 
 
@@ -137,7 +143,7 @@ def test_gpu_memory_and_pins_come_back(
     assert_comes_back(gauges(_workbench, HELD, PINS), hold)
 
 
-@requires(GDRDRV, FOREIGN_CLOSE, IDLE_GPU, room(HELD))
+@requires(GDRDRV, FOREIGN_CLOSE, FOREIGN_RELEASE, IDLE_GPU, room(HELD))
 @upstream("leakage_pin_pages_fork")
 def test_pins_come_back_when_a_fork_closes_last(
     gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _workbench: Workbench

@@ -14,6 +14,8 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import psutil
+
 if TYPE_CHECKING:
     Channel = multiprocessing.connection.Connection[Any, Any]
 else:
@@ -73,14 +75,25 @@ class Child:
             if not connected:
                 time.sleep(0.001)
 
-    def kill(self) -> bool:
+    def kill_descendants(self) -> None:
+        """Freeze it and end all that it started, so that it is the last to close the fds that it shared."""
+        with contextlib.suppress(ProcessLookupError, psutil.Error):
+            os.killpg(self.pid, signal.SIGSTOP)
+            family = [each for each in psutil.Process(self.pid).children(recursive=True) if _is_in(each, self.pid)]
+            for each in family:
+                each.kill()
+            deadline = time.monotonic() + KILL_LIMIT
+            while any(map(_has_files, family)) and time.monotonic() < deadline:
+                time.sleep(0.001)
+
+    def kill(self, patience: float = 0) -> bool:
         """Kill and reap it. False means that it is stuck in the kernel."""
         if self._gone is None:
             who = -self.pid if self._own_group else self.pid
             with contextlib.suppress(ProcessLookupError):
                 os.kill(who, signal.SIGKILL)
             self.channel.close()
-            self._gone = _reap(who)
+            self._gone = _reap(who, max(patience, KILL_LIMIT))
         return self._gone
 
     def _death(self) -> str | None:
@@ -147,8 +160,20 @@ def _live(body: Callable[[Channel], object], channel: Channel, parent: int, own_
         os._exit(status)
 
 
-def _reap(who: int) -> bool:
-    deadline = time.monotonic() + KILL_LIMIT
+def _is_in(process: psutil.Process, group: int) -> bool:
+    with contextlib.suppress(ProcessLookupError):
+        return os.getpgid(process.pid) == group
+    return False
+
+
+def _has_files(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    return False
+
+
+def _reap(who: int, patience: float) -> bool:
+    deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         try:
             if not os.waitpid(who, os.WNOHANG)[0]:

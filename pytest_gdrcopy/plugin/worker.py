@@ -74,10 +74,12 @@ class Worker:
             if gently:
                 self._send("retire")
                 self.last_words = self._child.receive(self.target.settings.timeout)
+            else:  # it may hold pins, and another process's last close of traditional ones can corrupt the kernel
+                self._child.kill_descendants()
         except ChildDied as death:
             self.last_words = f"tearing down its fixtures, it {death}"
         finally:
-            gone = self._child.kill()
+            gone = self._child.kill(self.target.settings.timeout)
             os.close(self._stacks)
         return gone
 

@@ -9,6 +9,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from pytest_gdrcopy.isolation.process import Child
+
 from ..running import ENVIRONMENT, PYTEST, Result, run_suite
 
 TROUBLE = """
@@ -132,3 +134,16 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+def test_a_killed_worker_outlives_what_it_started():
+    def start_a_grandchild(channel):
+        grandchild = Child(lambda _: time.sleep(100))
+        channel.send(grandchild.pid)
+        time.sleep(100)
+
+    with Child(start_a_grandchild, own_group=True) as worker:
+        grandchild = psutil.Process(worker.receive(40))
+        worker.kill_descendants()
+        assert (is_alive(grandchild), is_alive(psutil.Process(worker.pid))) == (False, True)
+    assert not psutil.pid_exists(worker.pid)
