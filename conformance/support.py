@@ -14,10 +14,11 @@ from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, Pin
 from pytest_gdrcopy.hostmem import Bytes
 from pytest_gdrcopy.patterns import difference, pattern
-from pytest_gdrcopy.units import GPU_PAGE
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 T = TypeVar("T")
 USUAL_SIZE = 7 * GPU_PAGE  # several pages, and still in a block of its own
+NEW = 0x3C
 quick = pytest.mark.gdr_quick
 extended = pytest.mark.gdr_extended
 
@@ -54,6 +55,15 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
     result = Mapped(buffer, pin, pin.map(), content)
     assert result.is_visible(), "the control failed: a new mapping does not show its buffer"
     return result
+
+
+def successors(gpu: Device, gdr: Connection, allocator: Allocator) -> list[Buffer]:
+    """New, pinned buffers full of NEW. They are likely to get the memory, and the part of BAR1, that was just freed."""
+    buffers, elsewhere = [gpu.allocate(GPU_BLOCK, allocator) for _ in range(3)], gdr.library.open(gdr.backend)
+    for buffer in buffers:
+        buffer.fill(NEW)
+        elsewhere.pin(buffer)
+    return buffers
 
 
 def assert_same(actual: Bytes, expected: Bytes, before: Bytes | None = None, what: str = "the data") -> None:

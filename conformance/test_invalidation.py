@@ -9,17 +9,9 @@ from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.requirements import PERSISTENT_MAPPINGS, TRADITIONAL_MAPPINGS, room
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
-from .support import assert_carries_data, assert_same, filled, fresh_content, mapped, quick, refused
+from .support import NEW, assert_carries_data, assert_same, filled, fresh_content, mapped, quick, refused, successors
 
-OLD, NEW = 0xA5, 0x3C
-
-
-def successors(gpu: Device, allocator: Allocator) -> list[Buffer]:
-    """New buffers, one of which is likely to get the memory that was just freed."""
-    buffers = [gpu.allocate(GPU_BLOCK, allocator) for _ in range(3)]
-    for buffer in buffers:
-        buffer.fill(NEW)
-    return buffers
+OLD = 0xA5
 
 
 @quick
@@ -107,7 +99,7 @@ def test_an_old_mapping_never_shows_new_memory(gpu: Device, gdr: Connection, gpu
     old = mapped(gpu, gdr, gpu_allocator)
     old.buffer.free()
 
-    successors(gpu, gpu_allocator)
+    successors(gpu, gdr, gpu_allocator)
 
     assert not old.mapping.probe().shows(NEW)
 
@@ -116,7 +108,7 @@ def test_an_old_mapping_never_writes_new_memory(gpu: Device, gdr: Connection, gp
     """After a free, stores through the mapping do not reach what is allocated next."""
     old = mapped(gpu, gdr, gpu_allocator)
     old.buffer.free()
-    buffers = successors(gpu, gpu_allocator)
+    buffers = successors(gpu, gdr, gpu_allocator)
 
     for offset in *range(0, old.mapping.size, GPU_PAGE), old.mapping.size - 8:
         with suppress(MappingFault):
@@ -130,7 +122,7 @@ def test_a_reused_address_is_pinned_afresh(gpu: Device, gdr: Connection, gpu_all
     """When a freed buffer's address is allocated again, a new pin maps the new memory, though the old pin lives."""
     old = mapped(gpu, gdr, gpu_allocator)
     old.buffer.free()
-    buffers = successors(gpu, gpu_allocator)
+    buffers = successors(gpu, gdr, gpu_allocator)
     buffer = next((each for each in buffers if each.address == old.buffer.address), buffers[0])
 
     pin = gdr.pin(buffer)

@@ -8,7 +8,7 @@ from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.requirements import RELEASE_WHILE_MAPPED
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
-from .support import assert_carries_data, assert_same, filled, mapped, quick
+from .support import NEW, assert_carries_data, assert_same, filled, mapped, quick, successors
 
 
 @pytest.mark.parametrize("size", [8, GPU_PAGE + 8, GPU_BLOCK], ids=lambda size: f"{size}B")
@@ -75,6 +75,22 @@ def test_close_revokes_every_mapping(gpu: Device, gdr: Connection, gpu_allocator
     gdr.close(release=False)
 
     assert [each.is_visible() for each in abandoned] == [False] * 3
+
+
+@requires(RELEASE_WHILE_MAPPED)
+@pytest.mark.parametrize("by", ["unpin", "close"])
+def test_an_abandoned_mapping_never_shows_a_later_pin(gpu: Device, gdr: Connection, by: str) -> None:
+    """A mapping that was never unmapped does not show the memory that is pinned after its release."""
+    abandoned = mapped(gpu, gdr)
+    if by == "unpin":
+        abandoned.pin.unpin(unmap=False)
+    else:
+        gdr.close(release=False)
+    abandoned.buffer.free()
+
+    successors(gpu, gdr, Allocator.CUMEMALLOC)
+
+    assert not abandoned.mapping.probe().shows(NEW)
 
 
 def test_close_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
