@@ -1,6 +1,7 @@
 """Resources: many, overlapping and repeated pins."""
 
 import errno
+import resource
 from collections.abc import Callable
 
 import pytest
@@ -8,12 +9,21 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, CudaError, Device
 from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
 from pytest_gdrcopy.gdr import Connection, GdrError
-from pytest_gdrcopy.markers import diagnoses, requires
+from pytest_gdrcopy.markers import Requirement, diagnoses, requires
 from pytest_gdrcopy.node.target import Target
-from pytest_gdrcopy.requirements import IDLE_GPU, room
+from pytest_gdrcopy.requirements import GDRDRV, IDLE_GPU, room
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, format_size
 
 from .support import assert_carries_data, filled, mapped
+
+SURELY_IDLE = Requirement(
+    "NVML's word that the GPU is idle, or --gdr-allow-unsafe",
+    lambda t: t.gpu.other_processes == 0 or t.settings.allow_unsafe,
+)
+MANY_FDS = Requirement(
+    "on dma-buf, where each pin takes an fd, a `ulimit -n` of 512",
+    lambda t: GDRDRV.holds(t) or resource.getrlimit(resource.RLIMIT_NOFILE)[0] >= 512,
+)
 
 
 @diagnoses("scattered-pages", "EAGAIN")
@@ -43,7 +53,7 @@ def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_a
             assert pin.map().load(8, 16 * MIB - 8) == large.content[-8:]
 
 
-@requires(room(32 * MIB))
+@requires(room(32 * MIB), MANY_FDS)
 def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
     """A connection holds 300 mapped pins, and each shows its own page."""
     buffer = gpu.allocate(300 * GPU_PAGE)
@@ -66,7 +76,7 @@ def test_a_range_can_be_pinned_again_and_again(gdr: Connection, gpu_buffer: Buff
 
 
 @pytest.mark.gdr_capacity
-@requires(IDLE_GPU)
+@requires(IDLE_GPU, SURELY_IDLE)
 def test_running_out_of_room_is_survived(
     gpu: Device, gdr: Connection, gdr_target: Target, _record: Callable[[str], None]
 ) -> None:

@@ -12,8 +12,13 @@ COHERENT = Requirement("a coherent platform", lambda t: "coherent" in t.gpu.feat
 NOT_COHERENT = Requirement("a PCIe platform", lambda t: "coherent" not in t.gpu.features)
 X86 = Requirement("an x86-64 host", lambda t: t.node.architecture == "x86_64")
 FORCE_PCIE = Requirement(
-    "force-PCIe: the attribute, a coherent platform and compute capability 10",
-    lambda t: bool(t.flavor.claims_force_pcie) and COHERENT.holds(t) and version_key(t.gpu.compute_capability) >= (10,),
+    "force-PCIe: the attribute, a coherent platform, compute capability 10 and no MIG",
+    lambda t: (
+        bool(t.flavor.claims_force_pcie)
+        and COHERENT.holds(t)
+        and version_key(t.gpu.compute_capability) >= (10,)
+        and not t.gpu.mig
+    ),
 )
 PEER = Requirement("a second context, which exclusive compute mode forbids", lambda t: t.gpu.compute_mode == "default")
 IDLE_GPU = Requirement("a GPU that no other process is using", lambda t: not t.gpu.other_processes)

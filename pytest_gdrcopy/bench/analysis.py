@@ -30,7 +30,11 @@ def analyse(node: NodeFacts, measurements: list[Measurement]) -> Iterator[Findin
             if evidence:
                 yield finding(node.name, code, evidence, gpu)
     between_idle = [m for m in measurements if m["gpu"] in idle and m["peer_gpu"] in idle]
-    yield from _slow_links(node.name, between_idle)
+    for slow in _slow_links(node.name, between_idle):
+        if any(gpu.other_processes is None for gpu in node.gpus):
+            slow["severity"] = "inconclusive"
+            slow["evidence"] += ", but a job that cannot be seen from here may be using the link"
+        yield slow
 
 
 def _lost_write_combining(measurements: list[Measurement]) -> str | None:

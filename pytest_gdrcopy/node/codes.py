@@ -16,8 +16,9 @@ class Code(NamedTuple):
 _MAKE_NODE = (
     'sudo rm -f /dev/gdrdrv && sudo mknod -m 666 /dev/gdrdrv c "$(awk \'$2=="gdrdrv"{print $1}\' /proc/devices)" 0'
 )
-_LOAD = f"sudo modprobe gdrdrv && {_MAKE_NODE}"
-_RELOAD = f"sudo rmmod gdrdrv && {_LOAD}"
+# modprobe fails for a module that upstream's insmod.sh loaded, and that is therefore not installed.
+_LOAD = f"(grep -qw gdrdrv /proc/devices || sudo modprobe gdrdrv) && {_MAKE_NODE}"
+_RELOAD = f"sudo rmmod gdrdrv && sudo modprobe gdrdrv && {_MAKE_NODE}"
 _UPGRADE = (
     f"# Install GDRCopy 2.4.4 or later (https://github.com/NVIDIA/gdrcopy), stop the GPU's jobs, then:\n{_RELOAD}"
 )

@@ -10,7 +10,7 @@ from ..settings import Settings
 from ..units import MIB, format_size
 from .codes import finding
 from .consumers import obstacles
-from .experiments import BOUNDED_PINS, SMALL_BAR1
+from .experiments import BAR1_RESERVE, BOUNDED_PINS, SMALL_BAR1
 from .fabric_diagnosis import diagnose_fabric
 from .facts import GpuFacts, NodeFacts, Problem
 from .install_diagnosis import describe_install, why_gdrcopy_is_unusable
@@ -57,8 +57,8 @@ def _diagnose_gpu(node: NodeFacts, gpu: GpuFacts) -> Iterator[Clue]:
         yield "gpu-full", f"{format_size(gpu.free_memory)} are free"
     elif "rdma" not in gpu.features:
         yield "no-gpudirect-rdma", f"{gpu.name} reports GPU_DIRECT_RDMA_SUPPORTED = 0"
-    elif gpu.bar1_free is not None and gpu.bar1_free < _LEAST_ROOM:
-        yield "bar1-full", f"{format_size(gpu.bar1_free)} of BAR1 are free"
+    elif _is_crowded(gpu):
+        yield "bar1-full", f"{format_size(gpu.bar1_free or 0)} of BAR1 are free"
     if gpu.bar1_total is not None and gpu.bar1_total <= SMALL_BAR1:
         yield "small-bar1", f"BAR1 is {format_size(gpu.bar1_total)}"
     if gpu.largest_pin is not None and gpu.largest_pin < BOUNDED_PINS[0]:
@@ -77,8 +77,11 @@ def _code_of(problem: Problem, gpu: GpuFacts) -> str:
         return code_of_cuda_error(problem.code, gpu)
     if problem.step == "data":
         return "data-corruption"
-    crowded = gpu.bar1_free is not None and gpu.bar1_free < _LEAST_ROOM
-    return "bar1-full" if crowded and problem.code in (errno.ENOMEM, OUT_OF_MEMORY) else "mapping-failed"
+    return "bar1-full" if _is_crowded(gpu) and problem.code in (errno.ENOMEM, OUT_OF_MEMORY) else "mapping-failed"
+
+
+def _is_crowded(gpu: GpuFacts) -> bool:
+    return gpu.bar1_free is not None and gpu.bar1_free < BAR1_RESERVE + _LEAST_ROOM
 
 
 def code_of_cuda_error(result: int | None, gpu: GpuFacts) -> str:

@@ -13,6 +13,7 @@ from .facts import Flavor, GpuFacts
 from .releases import DMABUF_CALLS
 
 SMALL_BAR1 = 256 * MIB
+BAR1_RESERVE = 36 * MIB  # NVIDIA's driver refuses a pin that would leave less
 # The first cannot fit in a small BAR1, and the others are far from filling one.
 BOUNDED_PINS = 288 * MIB, 64 * MIB, 16 * MIB, 4 * MIB
 _CHECKED = 4096

@@ -7,10 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from ..units import MIB, format_size
 from .facts import FabricFacts, GpuFacts
 from .reader import Reader
 
 _NOT_SUPPORTED = 3
+_LEAST_CONTEXT = 64 * MIB
 _STATES = "unsupported", "not started", "in progress", "complete"
 _HEALTH = {1: "healthy", 2: "unhealthy", 3: "limited"}
 _CORRECTED, _UNCORRECTED, _SINCE_BOOT = 0, 1, 0
@@ -44,12 +46,20 @@ class Nvml:
         for gpu, handle in self._handles(gpus):
             processes = self._ask("other processes", "GetComputeRunningProcesses", handle)
             gpu.other_processes = None if processes is None else len(processes)
+            if processes == [] and (used := self._used_memory(handle)) >= _LEAST_CONTEXT:
+                gpu.other_processes = None  # those of other containers are left out of the list
+                self._unread.setdefault("other processes", f"NVML lists none, yet {format_size(used)} are in use")
             counts = {
                 "ecc-corrected": self._ask("ECC errors", "GetTotalEccErrors", handle, _CORRECTED, _SINCE_BOOT),
                 "ecc-uncorrected": self._ask("ECC errors", "GetTotalEccErrors", handle, _UNCORRECTED, _SINCE_BOOT),
                 "pcie-replay": self._ask("PCIe replays", "GetPcieReplayCounter", handle),
             }
             gpu.error_counts.update({name: int(count) for name, count in counts.items() if count is not None})
+
+    def _used_memory(self, handle: Any) -> int:
+        """Only the second version of the query leaves out what the driver reserves."""
+        memory = self._ask(None, "GetMemoryInfo", handle, self._module.nvmlMemory_v2)
+        return int(memory.used) if memory else 0
 
     def _handles(self, gpus: list[GpuFacts]) -> list[tuple[GpuFacts, Any]]:
         """NVML numbers GPUs in its own way and ignores CUDA_VISIBLE_DEVICES, so join by PCI address."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ..settings import Settings
 from ..units import GPU_BLOCK, GPU_PAGE, version_key
-from .experiments import SMALL_BAR1
+from .experiments import BAR1_RESERVE, SMALL_BAR1
 from .facts import Flavor, GpuFacts, NodeFacts
 
 
@@ -28,7 +28,7 @@ class Target:
         """How many bytes a case may allocate and pin while leaving the most to other jobs."""
         gpu = self.gpu
         bar1 = gpu.bar1_free or gpu.bar1_total
-        pinnable = bar1 // 2 if bar1 else gpu.largest_pin or SMALL_BAR1 // 4
+        pinnable = max(0, bar1 - BAR1_RESERVE) // 2 if bar1 else gpu.largest_pin or SMALL_BAR1 // 4
         return min((gpu.free_memory or 0) // 4, pinnable) // GPU_BLOCK * GPU_BLOCK
 
     @property

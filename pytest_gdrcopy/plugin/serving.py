@@ -1,5 +1,6 @@
 """Inside the worker: run cases on request, and send what they report to the pytest process."""
 
+import errno
 import faulthandler
 import warnings
 from collections.abc import Callable, Generator
@@ -20,6 +21,7 @@ from ..isolation.nursery import Nursery
 from ..isolation.process import Channel, ChildDied, flush_output
 from ..isolation.workbench import Workbench
 from ..node.codes import Inconclusive
+from ..node.experiments import SMALL_BAR1
 from ..node.target import Target
 from .suite import in_suite
 
@@ -114,6 +116,8 @@ class Server:
         report = yield
         if in_suite(item) and isinstance(error, CudaError) and error.result == OUT_OF_MEMORY:
             error = Inconclusive("gpu-full", str(error))
+        if in_suite(item) and isinstance(error, GdrError) and self._lost_bar1_to_others(error):
+            error = Inconclusive("bar1-full", str(error))
         if isinstance(error, Inconclusive):
             self.notes["blocked"] = error.code, error.evidence
         elif isinstance(error, GdrError) and error.hint and error.errno and not in_suite(item):
@@ -124,6 +128,11 @@ class Server:
         if stats := getattr(own, "stats", None):
             self.notes["benchmark"] = {"seconds": list(stats.stats.data), "group": stats.group}
         return report
+
+    def _lost_bar1_to_others(self, error: GdrError) -> bool:
+        gpu = self.workbench.target.gpu
+        contested = gpu.other_processes != 0 and gpu.bar1_total is not None and gpu.bar1_total <= SMALL_BAR1
+        return contested and error.call.startswith("gdr_pin_buffer") and error.errno == errno.ENOMEM
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         report.user_properties = [(name, _plain(value)) for name, value in report.user_properties]

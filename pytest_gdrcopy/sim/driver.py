@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..driverfile import REQUESTS
-from ..units import GPU_PAGE, round_up, version_key
+from ..units import GPU_PAGE, MIB, round_up, version_key
 from .cuda_memory import Memory
 from .driver_state import FileState, PinState, StateStore
 from .vram import position
@@ -84,7 +84,7 @@ class Ioctls:
     def _pin_v2(self, fd: int, state: FileState, address: int, size: int, flags: int, *_: int) -> tuple[int]:
         if flags > 1 or (flags and not self.flavor.persistent):
             self.refuse(errno.EINVAL)
-        elif flags and not (self.flavor.coherent and self.flavor.capability >= 10):
+        elif flags and (self.flavor.mig or not (self.flavor.coherent and self.flavor.capability >= 10)):
             raise refusal(_ENOTSUPP)
         return self._pin_pages(fd, state, address, size, 0, forced=flags == 1)
 
@@ -102,7 +102,8 @@ class Ioctls:
             if "anything-is-pinned" not in self.faults:
                 raise refusal(errno.EINVAL)
             block = None
-        if length + sum(pin.size for pin in state.pins) > self.flavor.bar1 or "bar1-full" in self.faults:
+        taken = self.flavor.bar1 - 4 * MIB if "bar1-fills-up" in self.faults else 0
+        if taken + length + sum(pin.size for pin in state.pins) > self.flavor.bar1 or "bar1-full" in self.faults:
             raise refusal(errno.ENOMEM)
         held = (block.physical.offset, block.physical.size) if block else (0, GPU_PAGE)
         offset = held[0] + start - block.address if block else 0

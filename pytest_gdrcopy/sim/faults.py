@@ -24,6 +24,7 @@ PLACES: dict[str, Callable[[SimFlavor], bool]] = {
     "coherent": lambda f: f.coherent,
     "force-PCIe": lambda f: f.coherent and f.capability >= 10,
     "fabric": lambda f: f.fabric,
+    "a busy GPU": lambda f: f.busy,
 }
 
 
@@ -163,4 +164,5 @@ FAULTS = {
     "gpu-taken": Fault("environment", "any flavor", "another job holds the only context", "inconclusive"),
     "gpu-full": Fault("environment", "any flavor", "another job holds nearly all memory", "inconclusive"),
     "bar1-full": Fault("environment", "gdrdrv with NVML", "another job has filled BAR1", "inconclusive"),
+    "bar1-fills-up": Fault("environment", "a busy GPU", "another job fills BAR1 during the run", "inconclusive"),
 }

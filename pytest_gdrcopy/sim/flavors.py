@@ -26,6 +26,7 @@ class SimFlavor:
     fabric: bool = False
     exclusive: bool = False
     busy: bool = False
+    hidden_jobs: bool = False
     mig: bool = False
     cold_start: float = 0
     container: bool = False  # with no NVML, no /sys, and no libgdrapi.so
@@ -88,6 +89,15 @@ FLAVORS = _HEALTHY | {
         "passes with warnings: a flavor mismatch, a narrow link, PCIe replays, an Xid, and stalls",
         built_for="proprietary",
         worn=True,
+    ),
+    "hidden-jobs": _grace(
+        "a fabric's GPUs under MIG, shared with jobs that NVML does not list",
+        10,
+        gpus=4,
+        links="nvlink",
+        fabric=True,
+        mig=True,
+        hidden_jobs=True,
     ),
     "v100-rates": SimFlavor("copies and pins take as long as upstream has published for a V100", published_rates=True),
 }

@@ -12,6 +12,7 @@ from .world import World
 
 class SimNvml:
     NVMLError = pynvml.NVMLError
+    nvmlMemory_v2 = pynvml.nvmlMemory_v2
     c_nvmlGpuFabricInfo_v2_t = pynvml.c_nvmlGpuFabricInfo_v2_t
     if hasattr(pynvml, "c_nvmlGpuFabricInfo_v3_t"):
         c_nvmlGpuFabricInfo_v3_t = pynvml.c_nvmlGpuFabricInfo_v3_t
@@ -45,6 +46,9 @@ class SimNvml:
 
     def nvmlDeviceGetComputeRunningProcesses(self, gpu: int) -> list[object]:
         return [object()] * (self._flavor.busy or bool(self._faults & {"gpu-taken", "gpu-full", "bar1-full"}))
+
+    def nvmlDeviceGetMemoryInfo(self, gpu: int, version: int) -> object:
+        return SimpleNamespace(used=500 * MIB if self._flavor.hidden_jobs else MIB)
 
     def nvmlDeviceGetTotalEccErrors(self, gpu: int, uncorrected: int, since: int) -> int:
         """Errors come with use: each context adds one."""

@@ -10,7 +10,7 @@ from ..running import run_suite
 WITHOUT_SWEEPS = "-k", "not test_copy_routines.py and not mebibytes and not data_survives"
 
 
-@pytest.mark.parametrize("name", [*HEALTHY, "2.5.2", "2.5.2-traditional", "2.4.4-persistent", "worn"])
+@pytest.mark.parametrize("name", [*HEALTHY, "2.5.2", "2.5.2-traditional", "2.4.4-persistent", "worn", "hidden-jobs"])
 def test_a_healthy_node_passes(tmp_path, name):
     whole = "--gdr-capacity", "--gdr-allow-unsafe"
     last_gpu = f"--gdr-gpu={FLAVORS[name].gpus - 1}"
@@ -49,3 +49,20 @@ def test_it_is_provoked_on_request(tmp_path):
 def test_what_is_not_judged_is_recorded(tmp_path):
     result = run_suite(tmp_path, "--gdr-sim=persistent", "-k", "refused_or_works and without")
     assert result.case("test_memory_is_refused_or_works")["message"] == "refused by gdr_pin_buffer"
+
+
+def test_no_other_process_releases_a_traditional_pin(tmp_path):
+    result = run_suite(tmp_path, "--gdr-sim=2.4.4,persistent", "-k", "a_fork_closes_last and vmm")
+    assert [case["outcome"] for case in result.report["cases"]] == ["not_applicable", "passed"], result
+
+
+@pytest.mark.parametrize("name", ["hidden-jobs", "container", "busy"])
+def test_only_a_gpu_that_is_known_to_be_idle_is_filled(tmp_path, name):
+    result = run_suite(tmp_path, f"--gdr-sim={name}", "--gdr-gpu=0", "--gdr-capacity", "-k", "running_out")
+    assert result.case("test_running_out")["outcome"] == "not_applicable", result
+
+
+def test_a_slow_link_is_not_blamed_on_a_gpu_that_may_be_shared(tmp_path):
+    links = "--gdr-bench", "-k", "test_gpu_to_gpu and memcpy and write"
+    result = run_suite(tmp_path, "--gdr-sim=hidden-jobs", "--gdr-fault=slow-link", *links)
+    assert (result.status, result.codes("inconclusive", "error")) == (75, ["slow-link"]), result

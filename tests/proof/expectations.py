@@ -12,7 +12,7 @@ AIMS = [
     ("pin-holds-nothing", "persistent", "never_shows never_writes"),
     ("callback-flag-clears", "traditional", "sets_the_callback_flag"),
     ("callback-flag-while-mapped", "persistent", "does_not_notice match_the_model"),
-    ("unpin-leaves-the-mapping", "persistent", "unpin_revokes"),
+    ("unpin-leaves-the-mapping", "persistent", "unpin_revokes a_later_pin"),
     ("unpin-revokes-others", "persistent", "unpin_leaves revokes_only_its_own"),
     ("unmap-revokes-others", "persistent", "unmap_leaves"),
     ("unmap-is-not-noticed", "persistent", "info_follows mapped_again after_the_free"),
@@ -107,4 +107,5 @@ CAUSES = {
     "gpu-taken": "gpu-busy",
     "gpu-full": "gpu-full",
     "bar1-full": "bar1-full",
+    "bar1-fills-up": "bar1-full",
 }

@@ -13,6 +13,7 @@ SELECTIONS = {
     "slow-link": ["--gdr-bench", "-k", "test_gpu_to_gpu and memcpy and write and gpu1"],
     "write-combining-lost": ["--gdr-bench", "-k", "test_gdr_copy", "--gdr-bench-sizes=128K"],
     "old-driver": [],
+    "bar1-fills-up": ["-k", "fragmented"],
 }
 
 
