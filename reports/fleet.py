@@ -118,4 +118,5 @@ def _supersede(runs: Sequence[Run]) -> None:
 def _retests(later: Run, earlier: Run) -> bool:
     # Containers on different machines can share a host name, but not a GPU. A repair may swap some GPUs.
     same_machine = not earlier.gpu_uuids or bool(earlier.gpu_uuids & later.gpu_uuids)
-    return later.kind == earlier.kind and same_machine and len(later.gpu_uuids) >= len(earlier.gpu_uuids)
+    repeats = all(later.checks[name] >= earlier.checks[name] for name in earlier.failed_checks)
+    return later.kind == earlier.kind and same_machine and repeats and len(later.gpu_uuids) >= len(earlier.gpu_uuids)

@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Literal
 from pytest_gdrcopy.bench.figures import READ, WRITE
 from pytest_gdrcopy.document import Measurement, Outcome, Report, Verdict
 from pytest_gdrcopy.units import mib_per_second
+from pytest_gdrcopy.verdict import counting
 
 from .causes import Cause, causes_of, claim_of
 from .environment import cluster_uuids, flavor_label, hardware, versions
@@ -39,6 +41,8 @@ class Run:
     cluster_uuids: list[str]
     imex_node_list: list[str] | None
     headlines: dict[str, float]
+    checks: Counter[str]  # how many cases each claim had, and each rule and the benchmarks once
+    failed_checks: set[str]
     superseded: bool = False
 
     def start_time(self) -> datetime | None:
@@ -55,7 +59,7 @@ def summarize(part: Report, file: Path) -> Run:
     name = node["name"]
     if kind == "simulated" and node["hostname"] and node["hostname"] not in name:
         name += f"@{node['hostname']}"  # every host's simulator gives its nodes the same names
-    causes = causes_of(part)
+    causes, checks = causes_of(part), list(_checks(part))
     for cause in causes:
         cause.nodes = [name]
     return Run(
@@ -77,7 +81,17 @@ def summarize(part: Report, file: Path) -> Run:
         cluster_uuids=cluster_uuids(node),
         imex_node_list=node["imex"] and _interned(node["imex"]["node_list"]),
         headlines=_headlines(part["measurements"]),
+        checks=Counter(name for name, _ in checks),
+        failed_checks={name for name, failed in checks if failed},
     )
+
+
+def _checks(part: Report) -> Iterator[tuple[str, bool]]:
+    """The name of each check, and whether it failed."""
+    yield from ((sys.intern(claim_of(case)), case["outcome"] == "failed") for case in part["cases"])
+    yield from ((rule["id"], rule["outcome"] == "failed") for rule in part["rules"])
+    if part["measurements"]:  # some errors show only in them
+        yield "benchmarks", bool(counting(part["findings"], "error"))
 
 
 def marked(label: str, kind: Kind) -> str:

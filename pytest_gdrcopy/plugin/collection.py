@@ -50,6 +50,9 @@ class Collection:
         if "gdr_peer" in getattr(item, "fixturenames", ()):
             item.add_marker(requires(requirements.PEER))
 
+    def pytest_deselected(self, items: list[pytest.Item]) -> None:
+        self._run.deselected.update(item.nodeid for item in filter(self._wanted, items))
+
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         if left_out := [item for item in items if not self._wanted(item)]:

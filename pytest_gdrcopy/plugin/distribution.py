@@ -158,6 +158,7 @@ class Controller:
         run, results = self._run, getattr(node, "workeroutput", {}).pop("gdrcopy", None)
         if results is None:
             return
+        run.deselected.update(node.workeroutput.pop("gdrcopy-deselected"))
         if not run.remote:
             for site, (_, findings) in zip(run.sites, results, strict=True):
                 site.findings += [new for new in findings if new not in site.findings]
@@ -197,4 +198,5 @@ class Follower:
         for site in self.run.sites if self.run.remote else []:
             site.findings += site.errors_since_the_probe()
         results = [(dataclasses.asdict(site.facts), site.findings) for site in self.run.sites]
-        self._config.workeroutput["gdrcopy"] = results  # type: ignore[attr-defined]
+        output = {"gdrcopy": results, "gdrcopy-deselected": sorted(self.run.deselected)}
+        self._config.workeroutput.update(output)  # type: ignore[attr-defined]

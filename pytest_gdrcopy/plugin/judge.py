@@ -96,7 +96,7 @@ class Judge:
             }
         )
         if self._gate:
-            self._gate.judge(report)
+            self._gate.judge(report, sorted(self._run.deselected))
         report["rules"] += [*self._benchmarks.rules(nodes[0].name), *_untested_consumers(report)]
         report["verdict"], report["reason"] = judge_report(report)
         self._report = report

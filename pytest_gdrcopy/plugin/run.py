@@ -20,6 +20,7 @@ class Run:
     sites: list[Site]
     examined: bool = False
     remote: bool = False  # the run is spread over hosts, each of which examines itself
+    deselected: set[str] = field(default_factory=set)  # cases of this level that -k, -m and the like left out
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
     @pytest.hookimpl(tryfirst=True)

@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,7 +41,7 @@ class Gate:
         """The reason why this case may fail, if a waiver that has not expired gives one."""
         return self.policy.waivers.reason_for("case", case_id)
 
-    def judge(self, report: Report) -> None:
+    def judge(self, report: Report, deselected: Sequence[str] = ()) -> None:
         """Waive findings, and fill in the rules, the waivers and the baseline's measurements."""
         for finding in report["findings"]:
             finding["waived"] = self.policy.waivers.reason_for("finding", finding["code"])
@@ -49,7 +49,7 @@ class Gate:
         report["baseline_measurements"] = list(self.baseline.measurements) if self.baseline else []
         report["rules"] = []
         for node in nodes_of(report):
-            results = list(self._results(Evidence.of(report, node)))
+            results = list(self._results(Evidence.of(report, node, deselected)))
             if node is report["node"]:  # a waiver is stale only if no node needs it, so it is listed once
                 results += waiver_results
             report["rules"] += [

@@ -1,7 +1,7 @@
 """What a rule looks at, and what it answers."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -17,9 +17,10 @@ class Evidence:
     cases: list[Case]
     consumers: list[Consumer]
     measurements: list[Measurement]
+    deselected: Sequence[str]  # the IDs of the cases that the command left out
 
     @classmethod
-    def of(cls, report: Report, node: Node) -> "Evidence":
+    def of(cls, report: Report, node: Node, deselected: Sequence[str]) -> "Evidence":
         name = node["name"]
         return cls(
             node,
@@ -27,6 +28,7 @@ class Evidence:
             [row for row in report["cases"] if row["node"] == name],
             [row for row in report["consumers"] if row["node"] == name],
             [row for row in report["measurements"] if row["node"] == name],
+            deselected,
         )
 
     @property

@@ -87,7 +87,8 @@ def _mapping_mode(mode: str, backend: str | None, evidence: Evidence) -> Result:
 
 
 def _gpu_count(key: str, number: int, evidence: Evidence) -> Result:
-    tested, visible = len(evidence.gpus), evidence.node["visible_gpus"]
+    selected = {case["gpu"] for case in evidence.cases} if evidence.deselected else set(evidence.gpus)
+    tested, visible = len(selected.intersection(evidence.gpus)), evidence.node["visible_gpus"]
     found = f"GPUs under test: {tested}" + ("" if visible in (None, tested) else f" of {visible} visible")
     if key == "gpus":
         return decided("policy::gpus", tested == number, found, f"exactly {number}")
@@ -114,6 +115,8 @@ def _cases(pattern: str, evidence: Evidence) -> Result:
     if skipped := [case for case in cases if case["outcome"] in ("not_applicable", "blocked")]:
         reasons = listed((f"{case['id']} ({case['message']})" for case in skipped), most=2)
         return failed(rule_id, f"{len(skipped)} of {len(cases)} must run and did not: {reasons}")
+    if left_out := [case for case in evidence.deselected if matches_case(pattern, case)]:
+        return failed(rule_id, f"{len(left_out)} must run and were deselected: {listed(left_out, most=2)}")
     return passed(rule_id, f"{len(cases)} matched, and none was skipped")
 
 

@@ -79,3 +79,11 @@ def test_a_slowdown_fails_the_baseline_and_shows_in_every_command(before, tmp_pa
     assert "The rule baseline::gdr_copy_to_mapping is not met" in capsys.readouterr().out
     assert main(["render", str(after), "-o", str(tmp_path / "again")]) == 0
     assert (tmp_path / "again/junit.xml").read_text() == (after / "junit.xml").read_text()
+
+
+@pytest.mark.parametrize("spread", [[], ["-n2"]], ids=["alone", "xdist"])
+def test_what_a_policy_requires_cannot_be_deselected(tmp_path, spread):
+    (tmp_path / "policy.toml").write_text('[require]\ngpus = 2\ncases = ["test_a_buffer_can_be_pinned"]\n')
+    selection = "--gdr-policy=policy.toml", "-k", "can_be_pinned and gpu0", *spread
+    _, report = run(tmp_path, *selection, flavor="two-sockets")
+    assert failed_rules(report) == ["policy::gpus", "policy::case[test_a_buffer_can_be_pinned]"]

@@ -124,6 +124,20 @@ def test_a_namesake_does_not_supersede_a_failure(merge, facts):
     assert merge([b.report(cases=[b.case("failed")]), namesake], "--latest")["verdict"] == "fail"
 
 
+@pytest.mark.parametrize(
+    "failure",
+    [
+        {"cases": [b.case(), b.case("failed") | {"id": "conformance/test_data.py::test_other[gpu0]"}]},
+        {"cases": [b.case(), b.case("failed") | {"id": f"{b.CLAIM}[another-variant]"}]},
+        {"rules": [b.rule(outcome="failed")]},
+        {"findings": [b.finding("slow-link")], "measurements": [b.measurement()]},
+    ],
+    ids=["case", "variant", "rule", "benchmarks"],
+)
+def test_a_run_that_does_not_repeat_what_failed_does_not_supersede_it(merge, failure):
+    assert merge([b.report(**failure), b.report(started="2027-01-01T00:00:00Z")], "--latest")["verdict"] == "fail"
+
+
 def test_a_run_on_fewer_gpus_does_not_supersede_a_failure(merge):
     failed = b.report(b.node(gpu_count=2), cases=[b.case("failed", gpu=1)])
     assert merge([failed, b.report(started="2027-01-01T00:00:00Z")], "--latest")["verdict"] == "fail"
