@@ -30,6 +30,9 @@ class Requirement:
 
 
 def requires(*requirements: Requirement) -> pytest.MarkDecorator:
+    for need in requirements:  # pytest would take a function for the test, and the real one would vanish
+        if not isinstance(need, Requirement):
+            raise TypeError(f"requires() takes needs such as GDRDRV or library('2.5'), not {need!r}")
     return pytest.mark.gdr_requires(*requirements)
 
 

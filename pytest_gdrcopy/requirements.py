@@ -1,5 +1,8 @@
 """The needs that cases declare. Each is decided from the probe's facts, never from the call under test."""
 
+import re
+
+from .errors import check_unsigned
 from .markers import Requirement
 from .node import releases
 from .units import format_size, version_key
@@ -33,11 +36,18 @@ FABRIC = Requirement(
 UNSAFE_ALLOWED = Requirement("--gdr-allow-unsafe", lambda t: t.settings.allow_unsafe)
 
 
+def _check_version(version: str) -> None:
+    if not (isinstance(version, str) and re.fullmatch(r"[0-9]+(\.[0-9]+)*", version)):
+        raise ValueError(f"give the least version as text such as '2.5', not {version!r}")
+
+
 def library(version: str) -> Requirement:
+    _check_version(version)
     return Requirement(f"libgdrapi {version}", lambda t: t.library_at_least(version))
 
 
 def driver(version: str) -> Requirement:
+    _check_version(version)
     return Requirement(f"gdrdrv {version}", lambda t: t.driver_at_least(version))
 
 
@@ -46,6 +56,7 @@ def feature(name: str) -> Requirement:
 
 
 def room(size: int) -> Requirement:
+    check_unsigned(63, size=size)
     return Requirement(f"{format_size(size)} to spare, of GPU memory and of BAR1", lambda t: t.room >= size)
 
 

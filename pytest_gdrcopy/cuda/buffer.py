@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from cuda.bindings import driver as cu
 
-from ..errors import ClosedError
+from ..errors import ClosedError, check_unsigned
 from ..hostmem import Bytes, check_range, locate
 
 if TYPE_CHECKING:
@@ -47,6 +47,7 @@ class Buffer:
 
     def fill(self, value: int) -> None:
         """Set every byte to `value`."""
+        check_unsigned(8, value=value)
         self._run("cuMemsetD8", self.address, value, self.size)
 
     def write(self, data: Bytes, offset: int = 0) -> None:

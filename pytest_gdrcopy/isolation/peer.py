@@ -101,6 +101,13 @@ class _Proxy:
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self._peer.call(self, *arguments, **keywords)
 
+    def __enter__(self) -> _Proxy:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._peer.alive:
+            self._peer.call(self._peer.call(getattr, self, "__exit__"))
+
     def __repr__(self) -> str:
         return f"<object {self._number} of peer {self._peer.pid}>"
 
@@ -129,6 +136,8 @@ def serve(channel: Channel, workbench: Workbench) -> None:
             answer = _dump((result, None), keep)
         except Exception as error:
             answer = _dump((None, error), keep)
+        except BaseException as outcome:  # such as pytest.fail's, which cannot be pickled
+            answer = _dump((None, AssertionError(f"in the peer, {type(outcome).__name__}: {outcome}")), keep)
         channel.send_bytes(answer)
 
 

@@ -129,7 +129,8 @@ CODES: dict[str, Code] = {
     "consumer-unusable": Code(
         "info",
         "a program that relies on GDRCopy will not use it here",
-        "# Install libgdrapi's development package for libgdrapi.so, or put its folder on the loader's path:\n"
+        "# If it aborts on dma-buf, load gdrdrv. If it needs a newer release, upgrade. If it finds no library,\n"
+        "# install libgdrapi's development package for libgdrapi.so, or put its folder on the loader's path:\n"
         "export LD_LIBRARY_PATH=/usr/local/lib:$LD_LIBRARY_PATH",
     ),
     # Known defects

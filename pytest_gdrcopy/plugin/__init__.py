@@ -20,8 +20,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     asked = "gdrcopy" in map(str.strip, config.option.plugins) or "gdrcopy" in getattr(config, "workerinput", ())
     if asked:
-        from .importing import rewrite_only_the_cases
+        from .importing import check_install, rewrite_only_the_cases
 
+        check_install()
         rewrite_only_the_cases()
         from .startup import activate
 

@@ -16,6 +16,7 @@ from ..node.site import unexamined_sites
 from .collection import Collection
 from .distribution import Controller, Follower, is_controller
 from .judge import Judge
+from .neighbours import Neighbours
 from .output import Output
 from .run import RUN, Run
 from .runner import Runner
@@ -37,7 +38,7 @@ def activate(config: pytest.Config) -> None:
     else:
         run, parts = _lead(config)
     config.stash[RUN] = run
-    parts += [run, Collection(config, run)]
+    parts += [run, Collection(config, run), Neighbours(config, run)]
     if not is_controller(config):
         parts.append(Runner(config, run))
     for part in parts:
@@ -72,6 +73,7 @@ def _look_up(config: pytest.Config, name: str) -> Any:
     value, base = config.getoption(f"--gdr-{name}"), config.invocation_params.dir
     if value is None:
         value = config.getini(f"gdr_{name.replace('-', '_')}") or None
+        value = ",".join(map(str, value)) if isinstance(value, list) else value  # as TOML invites
         base = config.inipath.parent if config.inipath else base
     if name not in _PATHS or value is None:
         return value

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import suppress
+from fnmatch import fnmatch
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -49,7 +50,7 @@ def keep_ids_as_they_are(config: pytest.Config) -> None:
 def within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None:
     """The file's name, if any, and the rest of the ID."""
     path, colons, rest = argument.partition("::")
-    first, _, file = path.partition("/")
+    first, _, file = path.removeprefix("./").partition("/")
     local = config.invocation_params.dir / path
     if first != NAME or (local.exists() and not (suite_folder() / file).exists()):
         return None
@@ -61,14 +62,21 @@ def within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None
 class SuiteFolder(pytest.Directory):
     def collect(self) -> Iterator[pytest.Collector]:
         paths = sorted(self.path.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path))
+        ignored = [*(self.config.getoption("ignore") or []), *(self.config.getoption("ignore_glob") or [])]
         for path in paths:
+            if any(fnmatch(f"{NAME}/{path.name}", pattern) for pattern in ignored):
+                continue
             if not self.ihook.pytest_ignore_collect(collection_path=path, config=self.config):
                 yield SuiteModule.from_parent(self, path=path, nodeid=f"{NAME}/{path.name}")
 
 
 class SuiteModule(pytest.Module):
     def _getobj(self) -> ModuleType:
-        return importlib.import_module(f"{PACKAGE}.{self.path.stem}")
+        """With the fixtures in the module, a project's own `gpu` cannot take the place of ours."""
+        module, fixtures = map(importlib.import_module, (f"{PACKAGE}.{self.path.stem}", "pytest_gdrcopy.fixtures"))
+        for name in fixtures.__all__:
+            vars(module).setdefault(name, getattr(fixtures, name))
+        return module
 
     def funcnamefilter(self, name: str) -> bool:
         return name.startswith("test_")
