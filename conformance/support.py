@@ -13,6 +13,7 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, Pin
 from pytest_gdrcopy.hostmem import Bytes
+from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.patterns import difference, pattern
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
@@ -90,10 +91,16 @@ def refused(*codes: int) -> Iterator[None]:
     try:
         yield
     except (GdrError, OSError) as error:
-        if not error.errno or (codes and error.errno not in codes):
+        if (error.errno or 0) <= 0 or (codes and error.errno not in codes):
             pytest.fail(f"expected {expected}, and got: {error}")
     else:
         pytest.fail(f"the call succeeded; it must be refused with {expected}")
+
+
+def unknown_values(target: Target, after: int) -> list[int]:
+    """Values beyond an enum whose last is `after`. A release that is newer than we know may have taken the next."""
+    newer = target.library_at_least("2.7") or target.driver_at_least("2.7")
+    return [1000, 1 << 20, (1 << 16) + 1, *([] if newer else [after + 1])]
 
 
 def in_threads(work: Callable[[int], T], count: int = 1) -> list[T]:

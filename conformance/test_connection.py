@@ -15,12 +15,13 @@ from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import GDRDRV, TRADITIONAL_MAPPINGS, library
 from pytest_gdrcopy.units import GPU_PAGE, version_key
 
-from .support import assert_carries_data, mapped, quick, refused
+from .support import assert_carries_data, mapped, quick, refused, unknown_values
 
 _VERSIONED = re.compile(r".*\.so\.(\d+\.\d+)")
 OLD_DRIVER = Requirement("gdrdrv before 2.5", lambda t: GDRDRV.holds(t) and not t.driver_at_least("2.5"))
 ATTRIBUTES = Requirement("gdrdrv 2.5 or the dma-buf backend", lambda t: not OLD_DRIVER.holds(t))
 PARAMETERS = Requirement("/proc/driver/gdrdrv/params", lambda t: t.node.driver.persistent_option is not None)
+NO_LOGGING = Requirement("GDRCOPY_ENABLE_LOGGING to be unset", lambda t: "GDRCOPY_ENABLE_LOGGING" not in os.environ)
 VERSIONED_FILE = Requirement(
     "a library whose file name has a version",
     lambda t: bool(t.node.library and _VERSIONED.fullmatch(t.node.library.path)),
@@ -121,13 +122,14 @@ def test_the_backend_attribute_is_true(gdr: Connection, _workbench: Workbench) -
 
 
 @requires(library("2.5"))
-@pytest.mark.parametrize("attribute", [0, 1000])
-def test_an_unknown_attribute_is_refused(gdr: Connection, attribute: int) -> None:
+def test_an_unknown_attribute_is_refused(gdr: Connection, gdr_target: Target) -> None:
     """An attribute that does not exist gives EINVAL."""
-    gdr.attribute(Attribute.PERSISTENT_MAPPING)
+    last = Attribute.USING_DMABUF if gdr_target.library_at_least("2.6") else Attribute.FORCE_PCIE
+    gdr.attribute(last)
 
-    with refused(errno.EINVAL):
-        gdr.attribute(attribute)
+    for attribute in 0, *unknown_values(gdr_target, after=last):
+        with refused(errno.EINVAL):
+            gdr.attribute(attribute)
 
 
 @requires(library("2.5"))
@@ -144,9 +146,23 @@ def test_each_mapping_type_has_its_name(gdr_library: Library) -> None:
 
 
 @requires(library("2.5"))
-def test_an_unknown_mapping_type_has_no_name(gdr_library: Library) -> None:
+def test_an_unknown_mapping_type_has_no_name(gdr_library: Library, gdr_target: Target) -> None:
     """gdr_get_mapping_type_string gives EINVAL for a type that does not exist."""
     gdr_library.mapping_type_name(MappingType.WC)
 
-    with refused(errno.EINVAL):
-        gdr_library.mapping_type_name(1000)
+    for kind in unknown_values(gdr_target, after=max(MappingType)):
+        with refused(errno.EINVAL):
+            gdr_library.mapping_type_name(kind)
+
+
+@requires(NO_LOGGING)
+def test_the_library_logs_nothing_unasked(gpu: Device, gdr: Connection, capfd: pytest.CaptureFixture[str]) -> None:
+    """Without GDRCOPY_ENABLE_LOGGING, neither use nor a refusal prints anything."""
+    pin = mapped(gpu, gdr, size=GPU_PAGE).pin
+    with refused():
+        pin.map()
+    with refused():
+        gdr.pin(0, GPU_PAGE)
+    gdr.close()
+
+    assert tuple(capfd.readouterr()) == ("", "")

@@ -19,7 +19,7 @@ from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import GDRDRV, PERSISTENT_MAPPINGS, UNSAFE_ALLOWED, driver
 from pytest_gdrcopy.units import GPU_PAGE, version_key
 
-from .support import filled, refused
+from .support import filled, refused, unknown_values
 
 pytestmark = requires(GDRDRV)
 SPAN = 4 * GPU_PAGE
@@ -119,17 +119,18 @@ def test_handles_never_share_an_mmap_offset(file: DriverFile, buffer: Buffer) ->
 
 @requires(driver("2.5"))
 @pytest.mark.parametrize("what", ["pin-flag", "attribute", "mapping-type"])
-def test_an_unknown_value_is_refused(file: DriverFile, buffer: Buffer, what: str) -> None:
+def test_an_unknown_value_is_refused(file: DriverFile, buffer: Buffer, gdr_target: Target, what: str) -> None:
     """A pin flag, an attribute or a mapping type that the driver does not know gives EINVAL."""
-    name, arguments, known = {
-        "pin-flag": ("pin_v2", [buffer.address, SPAN], 0),
-        "attribute": ("attribute", [], 1),
-        "mapping-type": ("mapping_type", [file.pin(buffer.address, SPAN)], 0),
+    name, arguments, known, last = {
+        "pin-flag": ("pin_v2", [buffer.address, SPAN], 0, 1),
+        "attribute": ("attribute", [], 1, 2),
+        "mapping-type": ("mapping_type", [file.pin(buffer.address, SPAN)], 0, 3),
     }[what]
     file.ask(name, *arguments, known)
 
-    with refused(errno.EINVAL):
-        file.ask(name, *arguments, 1 << 20)
+    for value in unknown_values(gdr_target, after=last):
+        with refused(errno.EINVAL):
+            file.ask(name, *arguments, value)
 
 
 @requires(driver("2.5"))

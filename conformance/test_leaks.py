@@ -1,6 +1,5 @@
-"""Resources: fds, mappings, heap, GPU memory and pins all come back."""
+"""Resources: GPU memory and pins come back, however they are released."""
 
-import ctypes
 from collections.abc import Callable
 
 import pytest
@@ -12,15 +11,14 @@ from pytest_gdrcopy.isolation.process import Channel, Child
 from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import Requirement, requires, upstream
 from pytest_gdrcopy.plugin.serving import SERVER
-from pytest_gdrcopy.requirements import DMABUF, FOREIGN_CLOSE, GDRDRV, IDLE_GPU, PEER, room
+from pytest_gdrcopy.requirements import DMABUF, FOREIGN_CLOSE, GDRDRV, IDLE_GPU, PEER, RELEASE_WHILE_MAPPED, room
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
-from .gauges import ATTEMPTS, assert_comes_back, gauges
-from .support import mapped, refused
+from .gauges import assert_comes_back, gauges
+from .support import mapped
 
 HELD = 16 * MIB
 PINS = 4
-CYCLES = 64
 Release = Callable[[], object]
 SHARED_GPU = Requirement("a GPU that is in use; on an idle one its sibling runs", lambda t: not IDLE_GPU.holds(t))
 # NVIDIA's driver looks a traditional pin up by the calling process. It keeps one that another process releases,
@@ -29,7 +27,6 @@ FOREIGN_RELEASE = Requirement(
     "persistent mappings, or --gdr-allow-unsafe: with traditional ones it can corrupt kernel memory",
     lambda t: t.flavor.mapping_mode == "persistent" or t.settings.allow_unsafe,
 )
-GLIBC = Requirement("glibc's mallinfo", lambda t: hasattr(ctypes.CDLL(None), "mallinfo"))
 
 
 def pinned(gpu: Device, gdr: Connection, allocator: Allocator) -> Buffer:
@@ -38,74 +35,6 @@ def pinned(gpu: Device, gdr: Connection, allocator: Allocator) -> Buffer:
         gdr.pin(buffer, GPU_PAGE)
     gdr.pin(buffer).map(GPU_PAGE).unmap()
     return buffer
-
-
-def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit: str, least: int = CYCLES // 8) -> None:
-    """The first rounds may fill caches, so it fails only if every round grows."""
-    __tracebackhide__ = True
-    for _ in range(ATTEMPTS):
-        cycle()
-        before = measure()
-        for _ in range(CYCLES):
-            cycle()
-        if (growth := measure() - before) < least:
-            return
-    pytest.fail(f"{CYCLES} cycles leaked {growth} {unit}, and so did the rounds before")
-
-
-def cycles(gdr: Connection, buffer: Buffer) -> dict[str, Callable[[], object]]:
-    def use() -> None:
-        with gdr.pin(buffer, 2 * GPU_PAGE) as pin:
-            pin.map(GPU_PAGE + 8)
-
-    def close_with_a_pin() -> None:
-        connection = gdr.library.open(gdr.backend)
-        connection.pin(buffer, GPU_PAGE)
-        connection.close(release=False)
-
-    def be_refused() -> None:
-        with refused():
-            gdr.pin(0, GPU_PAGE)
-        with gdr.pin(buffer, GPU_PAGE) as pin, refused():
-            pin.map(0)
-
-    return {"pin-and-map": use, "open-and-close": close_with_a_pin, "refusals": be_refused}
-
-
-each_cycle = pytest.mark.parametrize("cycle", ["pin-and-map", "open-and-close", "refusals"])
-
-
-@each_cycle
-def test_fds_come_back(gpu: Device, gdr: Connection, cycle: str) -> None:
-    """Many cycles of use, and many refused calls, leave no fd open."""
-    assert_steady(cycles(gdr, gpu.allocate(MIB))[cycle], lambda: len(open_files()), "fds")
-
-
-def test_mappings_come_back(gdr: Connection, gpu_buffer: Buffer, _workbench: Workbench) -> None:
-    """Many cycles of map and unmap leave no shared region in the address space."""
-
-    def shared_regions() -> int:
-        return _workbench.host.read("/proc/self/maps").count(" rw-s ")
-
-    with gdr.pin(gpu_buffer) as pin:
-        before = shared_regions()
-        pin.map()
-        assert shared_regions() > before
-
-    assert_steady(cycles(gdr, gpu_buffer)["pin-and-map"], shared_regions, "regions")
-
-
-@requires(GDRDRV, GLIBC)
-@pytest.mark.parametrize("cycle", ["pin-and-map", "open-and-close"])
-def test_heap_memory_comes_back(gpu: Device, gdr: Connection, cycle: str) -> None:
-    """The library frees what it allocates for a connection or a handle."""
-
-    class HeapInfo(ctypes.Structure):
-        _fields_ = (("before", ctypes.c_int * 7), ("in_use", ctypes.c_int), ("after", ctypes.c_int * 2))
-
-    mallinfo = ctypes.CFUNCTYPE(HeapInfo)(("mallinfo", ctypes.CDLL(None)))
-    smallest_chunk = 32
-    assert_steady(cycles(gdr, gpu.allocate(MIB))[cycle], lambda: mallinfo().in_use, "bytes", CYCLES * smallest_chunk)
 
 
 @requires(DMABUF)
@@ -123,21 +52,32 @@ def test_a_dmabuf_pin_takes_one_fd(gdr: Connection, gpu_buffer: Buffer) -> None:
 
 
 @requires(IDLE_GPU, room(HELD))
-@pytest.mark.parametrize("by", ["unpin", "unpin-after-the-free", "close"])
+@pytest.mark.parametrize(
+    "by",
+    [
+        "unpin",
+        "unpin-after-the-free",
+        "close",
+        *(pytest.param(f"{call}-while-mapped", marks=requires(RELEASE_WHILE_MAPPED)) for call in ("unpin", "close")),
+    ],
+)
 def test_gpu_memory_and_pins_come_back(
     gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _workbench: Workbench, by: str
 ) -> None:
-    """Once its pins are released, in either order or by the close, freed memory is free again."""
+    """Once its pins are released, in either order, mapped or not, or by the close, freed memory is free again."""
 
     def hold() -> Release:
         gdr = gdr_library.open(_workbench.target.flavor.backend)
         buffer = pinned(gpu, gdr, gpu_allocator)
 
+        for pin in gdr._pins if by.endswith("while-mapped") else ():
+            pin.map(GPU_PAGE)
+
         def unpin() -> None:  # the connection stays open, so that its close cannot hide a leak
             for pin in list(gdr._pins):
-                pin.unpin()
+                pin.unpin(unmap=False)
 
-        steps: list[Release] = [(lambda: gdr.close(release=False)) if by == "close" else unpin, buffer.free]
+        steps: list[Release] = [(lambda: gdr.close(release=False)) if by.startswith("close") else unpin, buffer.free]
         return lambda: [step() for step in (steps[::-1] if by == "unpin-after-the-free" else steps)]
 
     assert_comes_back(gauges(_workbench, HELD, PINS), hold)

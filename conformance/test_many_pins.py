@@ -12,9 +12,9 @@ from pytest_gdrcopy.gdr import Connection, GdrError
 from pytest_gdrcopy.markers import Requirement, diagnoses, requires
 from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import GDRDRV, IDLE_GPU, room
-from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, format_size
+from pytest_gdrcopy.units import GIB, GPU_BLOCK, GPU_PAGE, MIB, format_size
 
-from .support import assert_carries_data, filled, mapped
+from .support import assert_carries_data, filled, fresh_content, mapped
 
 SURELY_IDLE = Requirement(
     "NVML's word that the GPU is idle, or --gdr-allow-unsafe",
@@ -55,14 +55,34 @@ def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_a
 
 @requires(room(32 * MIB), MANY_FDS)
 def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
-    """A connection holds 300 mapped pins, and each shows its own page."""
+    """A connection holds 300 pins; each maps its own page, and is still itself when older ones are released."""
     buffer = gpu.allocate(300 * GPU_PAGE)
     content = filled(buffer)
     offsets = range(0, buffer.size, GPU_PAGE)
 
-    mappings = [gdr.pin(buffer, GPU_PAGE, offset=offset).map(8) for offset in offsets]
+    pins = [gdr.pin(buffer, GPU_PAGE, offset=offset) for offset in offsets]
+    mappings = [pin.map(8) for pin in pins]
 
     assert [mapping.load() for mapping in mappings] == [content[offset : offset + 8] for offset in offsets]
+    for pin in pins:
+        assert (pin.info().va, pin.info().mapped) == (pin.address, True)
+        pin.unpin()
+
+
+@requires(GDRDRV, room(32 * MIB))
+def test_handles_stay_apart_after_gibibytes_of_pins(gpu: Device, gdr: Connection, gdr_target: Target) -> None:
+    """After 4 GiB has been pinned in all, where 32-bit offsets wrap, a new pin is not taken for an old one."""
+    size = max(size for size in (16 * MIB, 32 * MIB, 64 * MIB) if size + GPU_BLOCK <= gdr_target.room)
+    buffer = gpu.allocate(size + GPU_PAGE)
+    buffer.write(content := fresh_content(GPU_PAGE + 8))
+    oldest = gdr.pin(buffer, size)
+
+    for _ in range(4 * GIB // size + 1):
+        with gdr.pin(buffer, offset=GPU_PAGE) as pin:
+            assert pin.map(8).load() == content[GPU_PAGE:]
+            assert (oldest.info().va, oldest.info().mapped) == (buffer.address, False)
+
+    assert oldest.map(8).load() == content[:8]
 
 
 def test_a_range_can_be_pinned_again_and_again(gdr: Connection, gpu_buffer: Buffer) -> None:

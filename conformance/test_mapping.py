@@ -2,6 +2,8 @@
 
 import errno
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pytest
 
@@ -14,7 +16,7 @@ from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import ANY_LENGTH, COHERENT, FORCE_PCIE, GDRDRV, SMALL_PINS, X86, driver, library
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
-from .support import assert_carries_data, filled, mapped, quick, refused
+from .support import assert_carries_data, filled, mapped, quick, refused, unknown_values
 
 SPAN = 3 * GPU_PAGE
 
@@ -22,6 +24,19 @@ SPAN = 3 * GPU_PAGE
 @pytest.fixture
 def pin(gdr: Connection, gpu_buffer: Buffer) -> Pin:
     return gdr.pin(gpu_buffer, SPAN)
+
+
+@contextmanager
+def unchanged(pin: Pin, buffer: Buffer) -> Iterator[None]:
+    """After the block the pin is described as before, and a default mapping of it is what it was."""
+    with pin.map():
+        while_mapped = pin.info()
+    before = pin.info()
+    yield
+    assert pin.info() == before
+    with pin.map() as mapping:
+        assert pin.info() == while_mapped
+        assert_carries_data(buffer, mapping)
 
 
 @quick
@@ -79,8 +94,13 @@ def test_a_handle_that_is_not_mapped_is_refused(gpu: Device, gdr: Connection, ca
 
 @pytest.mark.parametrize("size", [1, 4097, GPU_PAGE + 8, SPAN - 1], ids=lambda size: f"{size}B")
 def test_part_of_a_pin_can_be_mapped(pin: Pin, gpu_buffer: Buffer, size: int) -> None:
-    """A mapping of any size up to the pin's reaches its own last byte."""
-    assert_carries_data(gpu_buffer, pin.map(size))
+    """A mapping of any size up to the pin's reaches its own last byte, and leaves the pin as large as it was."""
+    before = pin.info()
+    with pin.map(size) as mapping:
+        assert_carries_data(gpu_buffer, mapping)
+        assert (pin.info().va, pin.info().mapped_size) == (before.va, before.mapped_size)
+
+    assert pin.info() == before
 
 
 def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _workbench: Workbench) -> None:
@@ -99,12 +119,9 @@ def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _workbench: Workbench) -> N
     [pytest.param(0, id="no-bytes"), pytest.param(SPAN + 1, id="more-than-the-pin", marks=requires(GDRDRV))],
 )
 def test_an_impossible_mapping_is_refused(pin: Pin, gpu_buffer: Buffer, size: int) -> None:
-    """Mapping no bytes, or more than was pinned, gives EINVAL and leaves the pin usable."""
-    with refused(errno.EINVAL):
+    """Mapping no bytes, or more than was pinned, gives EINVAL and leaves the pin as it was."""
+    with unchanged(pin, gpu_buffer), refused(errno.EINVAL):
         pin.map(size)
-
-    assert not pin.info().mapped
-    assert_carries_data(gpu_buffer, pin.map())
 
 
 @requires(ANY_LENGTH)
@@ -175,20 +192,16 @@ def test_the_default_type_can_be_asked_for(pin: Pin, gpu_buffer: Buffer) -> None
 @pytest.mark.parametrize("kind", [MappingType.CACHE, MappingType.DEVICE], ids=["cache", "device"])
 def test_a_type_that_the_platform_lacks_is_refused(pin: Pin, gpu_buffer: Buffer, kind: MappingType) -> None:
     """On x86-64, cached and device mappings are refused, and the pin can still be mapped by default."""
-    with refused(errno.ENOTSUP, errno.EINVAL):
+    with unchanged(pin, gpu_buffer), refused(errno.ENOTSUP, errno.EINVAL):
         pin.map(mapping_type=kind)
-
-    assert not pin.info().mapped
-    assert_carries_data(gpu_buffer, pin.map())
 
 
 @requires(library("2.5"))
-def test_an_unknown_map_flag_is_refused(pin: Pin) -> None:
-    """A flag that gdr_map_v2 does not know gives EINVAL."""
-    pin.map(mapping_type=MappingType.NONE).unmap()
-
-    with refused(errno.EINVAL):
-        pin.map(mapping_type=64)
+def test_an_unknown_map_flag_is_refused(pin: Pin, gpu_buffer: Buffer, gdr_target: Target) -> None:
+    """A flag that gdr_map_v2 does not know gives EINVAL, and leaves the pin as it was."""
+    for flag in unknown_values(gdr_target, after=max(MappingType)):
+        with unchanged(pin, gpu_buffer), refused(errno.EINVAL):
+            pin.map(mapping_type=flag)
 
 
 @requires(library("2.5"), driver("2.5"), COHERENT)

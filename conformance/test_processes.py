@@ -27,14 +27,15 @@ THEIRS = 0x6B
 def test_a_fork_does_not_inherit_a_mapping(
     gpu: Device, gdr: Connection, gpu_allocator: Allocator, _workbench: Workbench
 ) -> None:
-    """A forked child has no page of its parent's mapping, and the parent keeps it all."""
-    ours = mapped(gpu, gdr, gpu_allocator)
+    """A forked child has no page of its parent's mappings, whatever their size, and the parent keeps them all."""
+    ours = [mapped(gpu, gdr, gpu_allocator, pages * GPU_PAGE) for pages in (1, 7, 33)]
+    gdr.pin(ours[0].buffer).map(8)
 
-    seen, held = run_forked(lambda: (ours.mapping.probe(), _workbench.host.holdings()))
+    seen, held = run_forked(lambda: ([each.mapping.probe() for each in ours], _workbench.host.holdings()))
 
-    assert not seen.shows(ours.content)
+    assert not any(probe.shows(each.content) for probe, each in zip(seen, ours, strict=True))
     assert [item for item in held if item.startswith("mapping")] == []
-    assert ours.is_visible()
+    assert all(each.is_visible() for each in ours)
 
 
 @quick

@@ -5,7 +5,7 @@ from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.markers import diagnoses, upstream
 from pytest_gdrcopy.units import GPU_PAGE
 
-from .support import assert_carries_data, assert_same, filled, fresh_content, in_threads, mapped, quick
+from .support import assert_carries_data, assert_same, filled, fresh_content, in_threads, mapped, quick, refused
 
 THREADS = 4
 
@@ -35,6 +35,22 @@ def test_a_connection_outlives_the_thread_that_opened_it(gdr: Connection, gpu_bu
     (connection,) = in_threads(lambda _: gdr.library.open(gdr.backend))
 
     assert_carries_data(gpu_buffer, connection.pin(gpu_buffer, GPU_PAGE).map())
+
+
+def test_a_pin_leaves_the_threads_context_alone(gpu: Device, gdr: Connection) -> None:
+    """A thread's current CUDA context, or its lack of one, is the same after a pin and after a refused one."""
+    buffer = gpu.allocate(GPU_PAGE)
+
+    def contexts(_: int) -> set[int]:
+        seen = {int(gpu.driver.call("cuCtxGetCurrent"))}
+        with gdr.pin(buffer), refused():
+            seen.add(int(gpu.driver.call("cuCtxGetCurrent")))
+            gdr.pin(buffer, 0)
+        return seen | {int(gpu.driver.call("cuCtxGetCurrent"))}
+
+    (ours,) = contexts(0)
+    assert ours
+    assert in_threads(contexts) == [{0}]
 
 
 def test_threads_with_their_own_connections_run_freely(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:

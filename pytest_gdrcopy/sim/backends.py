@@ -139,6 +139,8 @@ class Dmabuf:
         )
 
     def map(self, handle: Handle, size: int, wanted: int) -> int:
+        if wanted not in (0, WC) and "refused-map-stays" in self._device.faults:
+            self._device.map_memory(handle.number, size, position(handle.number) - EXPORTS)
         if handle.address % self._page or not 0 < size <= handle.size or wanted not in (0, WC):
             raise refusal(errno.EINVAL)
         handle.vma = self._device.map_memory(handle.number, size, position(handle.number) - EXPORTS), size

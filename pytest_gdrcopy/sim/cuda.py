@@ -123,6 +123,9 @@ class Devices:
     def cuCtxSetCurrent(self, context: int) -> None:
         self._memory.current.device = context - 1
 
+    def cuCtxGetCurrent(self) -> int:
+        return int(getattr(self._memory.current, "device", -1)) + 1
+
     def cuCtxSynchronize(self) -> None:
         pass
 

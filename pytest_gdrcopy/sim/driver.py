@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..driverfile import REQUESTS
-from ..units import GPU_PAGE, MIB, round_up, version_key
+from ..units import GIB, GPU_PAGE, MIB, round_up, version_key
 from .cuda_memory import Memory
 from .driver_state import FileState, PinState, StateStore
 from .vram import position
@@ -109,6 +109,8 @@ class Ioctls:
         offset = held[0] + start - block.address if block else 0
         pin = PinState(state.next_handle, start, length, address != start, held, offset, forced)
         state.next_handle += 1 if "handles-overlap" in self.faults else max(1, length // self.world.page_size)
+        if "handles-wrap" in self.faults:
+            state.next_handle %= GIB // self.world.page_size
         state.pins.insert(0, pin)
         if self.flavor.persistent and "pin-holds-nothing" not in self.faults:
             self.world.vram.hold(fd, *held)

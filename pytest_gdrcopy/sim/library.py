@@ -66,6 +66,8 @@ class SimLibrary:
                     self._inside.add(arguments[0])
                 return function(*arguments) or 0
             except OSError as error:
+                if "logs-unasked" in self._faults:
+                    os.write(2, f"ERR: {name} failed\n".encode())
                 return error.errno or 0
             except BaseException:  # what would crash the C library, such as a handle that it has freed
                 traceback.print_exc()
@@ -107,6 +109,8 @@ class SimLibrary:
         handle = self._connections[g].pin(Handle(g), address, size, (token, space), flags)
         self._handles[number := next(self._numbers)] = handle
         _put(out, ctypes.c_ulong, number)
+        if "pin-sets-a-context" in self._faults:
+            self._cuda.cuCtxSetCurrent(1)
         if "heap-leak" in self._faults:
             self._leaked.append(bytes(1024))
         if self._flavor.published_rates:

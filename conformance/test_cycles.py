@@ -1,0 +1,120 @@
+"""Resources: many cycles of use, misuse and careless release leave the process as it was."""
+
+import ctypes
+import gc
+from collections.abc import Callable
+from contextlib import suppress
+
+import pytest
+
+from pytest_gdrcopy.cuda import Buffer, Device
+from pytest_gdrcopy.gdr import Connection, GdrError, MappingType
+from pytest_gdrcopy.host import open_files
+from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.markers import Requirement, requires
+from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED
+from pytest_gdrcopy.units import GPU_PAGE, MIB
+
+from .gauges import ATTEMPTS
+from .support import refused
+
+CYCLES = 24
+GLIBC = Requirement("glibc's mallinfo", lambda t: hasattr(ctypes.CDLL(None), "mallinfo"))
+Cycle = Callable[[Connection, Buffer], None]
+
+
+def pin_and_map(gdr: Connection, buffer: Buffer) -> None:
+    with gdr.pin(buffer, 2 * GPU_PAGE) as pin:
+        pin.map(GPU_PAGE + 8)
+
+
+def open_and_close(gdr: Connection, buffer: Buffer) -> None:
+    connection = gdr.library.open(gdr.backend)
+    for _ in range(2):
+        connection.pin(buffer, GPU_PAGE)
+    connection.close(release=False)
+
+
+def release_while_mapped(gdr: Connection, buffer: Buffer) -> None:
+    with gdr.library.open(gdr.backend) as connection:
+        first, _ = (connection.pin(buffer, GPU_PAGE).map() for _ in range(2))
+        first.pin.unpin(unmap=False)
+        connection.close(release=False)
+
+
+def refusals(gdr: Connection, buffer: Buffer) -> None:
+    with refused():
+        gdr.pin(0, GPU_PAGE)
+    with gdr.pin(buffer, GPU_PAGE) as pin:
+        with refused():
+            pin.map(0)
+        with pin.map(), refused():
+            pin.map()
+        for kind in (MappingType.CACHE, MappingType.DEVICE) if gdr.library.has("gdr_map_v2") else ():
+            with suppress(GdrError):  # no platform has both
+                pin.map(mapping_type=kind).unmap()
+
+
+def each_of(*cycles: Cycle) -> pytest.MarkDecorator:
+    needs: dict[Cycle, list[pytest.MarkDecorator]] = {release_while_mapped: [requires(RELEASE_WHILE_MAPPED)]}
+    return pytest.mark.parametrize(
+        "cycle", [pytest.param(each, id=each.__name__.replace("_", "-"), marks=needs.get(each, [])) for each in cycles]
+    )
+
+
+each_cycle = each_of(pin_and_map, open_and_close, release_while_mapped, refusals)
+
+
+def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit: str, least: int = CYCLES // 8) -> None:
+    """The first rounds may fill caches, so it fails only if every round grows."""
+    __tracebackhide__ = True
+    for _ in range(ATTEMPTS):
+        cycle()
+        before = measure()
+        for _ in range(CYCLES):
+            cycle()
+        if (growth := measure() - before) < least:
+            return
+    pytest.fail(f"{CYCLES} cycles leaked {growth} {unit}, and so did the rounds before")
+
+
+@each_cycle
+def test_fds_come_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
+    """Many cycles of use, of release without the unmap, or of refused calls leave no fd open."""
+    buffer = gpu.allocate(MIB)
+
+    assert_steady(lambda: cycle(gdr, buffer), lambda: len(open_files()), "fds")
+
+
+@each_of(pin_and_map, release_while_mapped, refusals)
+def test_mappings_come_back(gpu: Device, gdr: Connection, _workbench: Workbench, cycle: Cycle) -> None:
+    """Many cycles of mapping, and many refused maps, leave no shared region in the address space."""
+
+    def shared_regions() -> int:
+        return _workbench.host.read("/proc/self/maps").count(" rw-s ")
+
+    buffer = gpu.allocate(MIB)
+    with gdr.pin(buffer) as pin:
+        before = shared_regions()
+        pin.map()
+        assert shared_regions() > before
+
+    assert_steady(lambda: cycle(gdr, buffer), shared_regions, "regions")
+
+
+@requires(GDRDRV, GLIBC)
+@each_cycle
+def test_heap_memory_comes_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
+    """The library frees what it allocates for a connection or a handle, also when it refuses a call."""
+
+    class HeapInfo(ctypes.Structure):
+        _fields_ = (("before", ctypes.c_int * 7), ("in_use", ctypes.c_int), ("after", ctypes.c_int * 2))
+
+    def in_use() -> int:
+        gc.collect()
+        return int(mallinfo().in_use)
+
+    mallinfo = ctypes.CFUNCTYPE(HeapInfo)(("mallinfo", ctypes.CDLL(None)))
+    buffer, smallest_chunk = gpu.allocate(MIB), 32
+
+    assert_steady(lambda: cycle(gdr, buffer), in_use, "bytes", CYCLES * smallest_chunk)
