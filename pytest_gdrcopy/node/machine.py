@@ -3,8 +3,6 @@
 import os
 import re
 
-import psutil
-
 from .facts import GpuFacts, NodeFacts
 from .reader import Reader
 
@@ -77,7 +75,7 @@ def _container_marker(reader: Reader) -> str:
 
 
 def _numa_cpus(reader: Reader) -> dict[str, list[int]]:
-    allowed = set(psutil.Process().cpu_affinity())
+    allowed = os.sched_getaffinity(0)  # psutil would need /proc
     found = {}
     for name in reader.names("/sys/devices/system/node", "NUMA nodes") or []:
         if match := re.fullmatch(r"node(\d+)", name):

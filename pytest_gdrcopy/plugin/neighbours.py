@@ -19,6 +19,8 @@ class Neighbours:
         self._config, self._run = config, run
         if not __debug__ and config.getoption("assertmode") == "plain":
             raise pytest.UsageError("with --assert=plain, Python's -O or PYTHONOPTIMIZE turns every check off")
+        if not os.path.isdir("/proc/self/fd"):
+            raise pytest.UsageError("the cases need /proc/self to see leaks; `pytest-gdrcopy doctor` works without it")
         self._refuse_started_cuda()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)

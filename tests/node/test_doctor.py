@@ -93,3 +93,14 @@ def test_the_defects_of_each_release(version, release, expected):
 def test_every_remedy_can_be_pasted_into_a_shell():
     for code, entry in CODES.items():
         assert subprocess.run(["sh", "-n"], input=entry.remedy, text=True).returncode == 0, code
+
+
+def test_it_works_with_no_proc_at_all(tmp_path):
+    def without_proc(command):
+        return run(tmp_path, "unshare", "-rm", "sh", "-c", f"mount -t tmpfs none /proc && {command}")
+
+    if without_proc("true").status:
+        pytest.skip("needs a mount namespace")
+    doctor, suite = without_proc("pytest-gdrcopy doctor"), without_proc("pytest -p gdrcopy")
+    assert "not read: CPU: /proc/cpuinfo" in doctor.output and "probe-failed" not in doctor.output, doctor
+    assert suite.status == 4 and "need /proc/self" in suite.output, suite
