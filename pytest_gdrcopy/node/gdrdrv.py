@@ -18,7 +18,8 @@ def read_driver(reader: Reader) -> DriverFacts:
     modules = reader.text("/proc/modules")
     parameters = reader.fields("/proc/driver/gdrdrv/params")
     driver.major = next((major for major, name in (majors or {}).items() if name == "gdrdrv"), None)
-    driver.version = reader.text("/sys/module/gdrdrv/version") or parameters.get("Version")
+    if version := reader.text("/sys/module/gdrdrv/version") or parameters.get("Version"):
+        driver.version = ".".join(version.split(".")[:2])  # 2.3.1 alone gives its patch level
     if driver.major is not None or driver.version or re.search(r"(?m)^gdrdrv ", modules or ""):
         driver.loaded = True
         driver.srcversion = reader.text("/sys/module/gdrdrv/srcversion", "gdrdrv's patch level")

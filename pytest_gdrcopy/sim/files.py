@@ -55,7 +55,7 @@ def _driver_files(world: World) -> dict[str, str]:
         return {"/sys/module/gdrdrv/version": "3.0"}
     version = (flavor.driver or "").rpartition(".")[0]
     files = {
-        "/sys/module/gdrdrv/version": version,
+        "/sys/module/gdrdrv/version": "2.3.1" if flavor.driver == "2.3.1" else version,
         "/sys/module/gdrdrv/srcversion": next(key for key, release in RELEASES.items() if release == flavor.driver),
     }
     if flavor.driver_has("2.5"):

@@ -39,6 +39,7 @@ def test_a_defective_release_fails_for_its_defects_and_is_not_provoked(tmp_path,
     result = run_suite(tmp_path, f"--gdr-sim={name}", *WITHOUT_SWEEPS)
     assert (result.status, result.cases("failed")) == (1, []), result
     assert set(result.codes("error")) == {f"gdrdrv-{defect}" for defect in defects}
+    assert "version-skew" not in result.codes()
 
 
 def test_it_is_provoked_on_request(tmp_path):
