@@ -92,7 +92,7 @@ def test_the_persistent_attribute_is_true(gdr: Connection, gdr_target: Target) -
     """The mapping mode that the attribute claims is the one that an experiment finds."""
     claimed = "persistent" if gdr.attribute(Attribute.PERSISTENT_MAPPING) else "traditional"
 
-    assert claimed == gdr_target.flavor.mapping_mode
+    assert claimed == gdr_target.flavor.mapping_mode, "the attribute, or else the callback flag after a free, is wrong"
 
 
 @requires(GDRDRV, PARAMETERS)

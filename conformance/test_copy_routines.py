@@ -30,7 +30,10 @@ def buffer(gpu: Device) -> Buffer:
 
 @pytest.fixture
 def mapping(gdr: Connection, buffer: Buffer) -> Mapping:
-    return gdr.pin(buffer).map()
+    """Plain loads are the control, so that a driver that maps the wrong pages is not taken for a faulty routine."""
+    content, mapping = filled(buffer), gdr.pin(buffer).map()
+    assert mapping.probe().shows(content), "the control failed: a new mapping does not show its buffer"
+    return mapping
 
 
 @quick

@@ -12,7 +12,7 @@ from pytest_gdrcopy.gdr import Connection, GdrError, MappingType
 from pytest_gdrcopy.host import open_files
 from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import Requirement, requires
-from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED
+from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED, library
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
 from .gauges import ATTEMPTS
@@ -55,14 +55,12 @@ def refusals(gdr: Connection, buffer: Buffer) -> None:
                 pin.map(mapping_type=kind).unmap()
 
 
-def each_of(*cycles: Cycle) -> pytest.MarkDecorator:
-    needs: dict[Cycle, list[pytest.MarkDecorator]] = {release_while_mapped: [requires(RELEASE_WHILE_MAPPED)]}
+def each_of(*cycles: Cycle, **needs: Requirement) -> pytest.MarkDecorator:
+    needs["release_while_mapped"] = RELEASE_WHILE_MAPPED
+    rows = [(each, each.__name__, [needs[each.__name__]] if each.__name__ in needs else []) for each in cycles]
     return pytest.mark.parametrize(
-        "cycle", [pytest.param(each, id=each.__name__.replace("_", "-"), marks=needs.get(each, [])) for each in cycles]
+        "cycle", [pytest.param(each, id=name.replace("_", "-"), marks=requires(*own)) for each, name, own in rows]
     )
-
-
-each_cycle = each_of(pin_and_map, open_and_close, release_while_mapped, refusals)
 
 
 def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit: str, least: int = CYCLES // 8) -> None:
@@ -78,7 +76,7 @@ def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit:
     pytest.fail(f"{CYCLES} cycles leaked {growth} {unit}, and so did the rounds before")
 
 
-@each_cycle
+@each_of(pin_and_map, open_and_close, release_while_mapped, refusals)
 def test_fds_come_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
     """Many cycles of use, of release without the unmap, or of refused calls leave no fd open."""
     buffer = gpu.allocate(MIB)
@@ -103,7 +101,8 @@ def test_mappings_come_back(gpu: Device, gdr: Connection, _workbench: Workbench,
 
 
 @requires(GDRDRV, GLIBC)
-@each_cycle
+# A refused pin leaked before 2.4.2, and the library does not tell its patch level.
+@each_of(pin_and_map, open_and_close, release_while_mapped, refusals, refusals=library("2.5"))
 def test_heap_memory_comes_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
     """The library frees what it allocates for a connection or a handle, also when it refuses a call."""
 

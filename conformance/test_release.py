@@ -5,7 +5,7 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection
 from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.requirements import RELEASE_WHILE_MAPPED
+from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 from .support import NEW, assert_carries_data, assert_same, filled, mapped, quick, successors
@@ -77,7 +77,7 @@ def test_close_revokes_every_mapping(gpu: Device, gdr: Connection, gpu_allocator
     assert [each.is_visible() for each in abandoned] == [False] * 3
 
 
-@requires(RELEASE_WHILE_MAPPED)
+@requires(GDRDRV, RELEASE_WHILE_MAPPED)  # on dma-buf the library gives the addresses back, for anything to take
 @pytest.mark.parametrize("by", ["unpin", "close"])
 def test_an_abandoned_mapping_never_shows_a_later_pin(gpu: Device, gdr: Connection, by: str) -> None:
     """A mapping that was never unmapped does not show the memory that is pinned after its release."""
