@@ -4,11 +4,11 @@ import os
 
 from pytest_gdrcopy import _native
 from pytest_gdrcopy.cuda import Driver
-from pytest_gdrcopy.gdr import Library
+from pytest_gdrcopy.gdr import Library, Mapping
 
 LOG = os.open("counts.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
 read_functions: set[int] = set()
-real_call, real_init, real_copy, real_move = Driver.call, Library.__init__, _native.copy, _native.move
+real_call, real_init, real_copy, real_load = Driver.call, Library.__init__, _native.copy, Mapping.load
 
 
 def note(what: str, amount: int) -> None:
@@ -32,10 +32,10 @@ def copy(function: int, handle: int, to: int, source: int, size: int) -> int:
     return real_copy(function, handle, to, source, size)
 
 
-def move(to: int, source: int, size: int, width: int) -> int:
-    if width:  # plain stores count too, so the sum is an upper bound
-        note("read", size)
-    return real_move(to, source, size, width)
+def load(self: Mapping, *arguments: object, **keywords: object) -> bytearray:
+    data = real_load(self, *arguments, **keywords)
+    note("read", len(data))
+    return data
 
 
-Driver.call, Library.__init__, _native.copy, _native.move = call, init, copy, move
+Driver.call, Library.__init__, _native.copy, Mapping.load = call, init, copy, load

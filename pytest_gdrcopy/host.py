@@ -20,6 +20,7 @@ DEVICE_NODE = "/dev/gdrdrv"
 class Host:
     simulated = False
     page_size = mmap.PAGESIZE
+    _size_without_mappings: str | None = None
 
     def cuda(self) -> Driver:
         return Driver()
@@ -93,12 +94,17 @@ class Host:
     def holdings(self) -> set[str]:
         """This process's fds and mappings that belong to GDRCopy, in words."""
         held = {f"fd {fd} ({target})" for fd, target in open_files().items() if _is_gdrcopy(target)}
-        maps = self.read("/proc/self/maps")
+        # Listing the mappings would be a tenth of a run's time, and one that is left over changes their total size.
+        size = self.read("/proc/self/statm").partition(" ")[0]
+        if size == self._size_without_mappings:
+            return held
+        maps, mappings = self.read("/proc/self/maps"), set()
         for line in maps.splitlines() if DEVICE_NODE in maps or "dmabuf" in maps else []:
             addresses, *_, target = line.split(None, 5)
             if _is_gdrcopy(target):
-                held.add(f"mapping {addresses} ({target})")
-        return held
+                mappings.add(f"mapping {addresses} ({target})")
+        self._size_without_mappings = None if mappings else size
+        return held | mappings
 
 
 def open_files() -> dict[int, str]:
