@@ -5,6 +5,7 @@ import signal
 import subprocess
 import time
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -111,7 +112,10 @@ def test_a_signal_leaves_no_process_and_no_pass(tmp_path, number, spread):
         "    gdr_peer.gpu.free_memory(); open('waiting', 'w').close(); time.sleep(100)\n"
     )
     command = [*PYTEST, "--gdr-sim=persistent", "--gdr-report=out", "test_wait.py", *spread]
-    with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as process:
+    heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job starts with them ignored
+    with subprocess.Popen(
+        command, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.DEVNULL, preexec_fn=heed_interrupts
+    ) as process:
         wait_for(lambda: (tmp_path / "waiting").exists())
         family = psutil.Process(process.pid).children(recursive=True)
         os.kill(process.pid, number)
