@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 
 BIN = Path(sys.executable).parent
 ENVIRONMENT = {
-    **{name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
+    # With TOX_ENV_DIR, all runs would share one cache, and --lf would see another test's failures.
+    **{name: value for name, value in os.environ.items() if not name.startswith(("PYTEST_", "TOX_"))},
     "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
     "COLUMNS": "200",
 }

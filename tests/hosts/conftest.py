@@ -1,5 +1,4 @@
 import json
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -7,6 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from ..running import ENVIRONMENT
 from .sshd import loopback_sshd
 
 PYTEST = Path(sys.executable).with_name("pytest")
@@ -18,9 +18,8 @@ class Result:
     def __init__(self, folder, arguments, environment):
         command = [PYTEST, "-p", "gdrcopy", "--gdr-level=quick", "--gdr-report", "out", *arguments]
         command.append("-pno:hypothesispytest")  # not under test, and slow to load in every worker
-        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
         done = subprocess.run(
-            command, cwd=folder, env=inherited | environment, capture_output=True, text=True, timeout=120
+            command, cwd=folder, env=ENVIRONMENT | environment, capture_output=True, text=True, timeout=120
         )
         self.folder, self.status, self.output = folder, done.returncode, done.stdout + done.stderr
         print(self.output)
