@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
-from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, Pin
+from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, MappingType, Pin, PinFlags
 from pytest_gdrcopy.hostmem import Bytes
 from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.patterns import difference, pattern
@@ -56,6 +56,18 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
     result = Mapped(buffer, pin, pin.map(), content)
     assert result.is_visible(), "the control failed: a new mapping does not show its buffer"
     return result
+
+
+def pins_by_each_call(gdr: Connection, buffer: Buffer, size: int | None = None, offset: int = 0) -> list[Pin]:
+    """The old and the new call take different paths, and each must keep every promise."""
+    flags = [None, PinFlags.DEFAULT] if gdr.library.has("gdr_pin_buffer_v2") else [None]
+    return [gdr.pin(buffer, size, offset=offset, flags=each) for each in flags]
+
+
+def mappings_by_v2(gdr: Connection, mapping: Mapping) -> list[Mapping]:
+    """More mappings of the same memory through the v2 calls, if there are any: by default, and by naming the type."""
+    kinds = [MappingType.NONE, mapping.pin.info().mapping_type] if gdr.library.has("gdr_map_v2") else []
+    return [gdr.pin(mapping.pin.address, mapping.size, flags=PinFlags.DEFAULT).map(mapping_type=kind) for kind in kinds]
 
 
 def successors(gpu: Device, gdr: Connection, allocator: Allocator) -> list[Buffer]:

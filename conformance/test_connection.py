@@ -3,12 +3,14 @@
 import errno
 import os
 import re
+from contextlib import suppress
 
 import pytest
 
 from pytest_gdrcopy.cuda import Buffer, Device
-from pytest_gdrcopy.gdr import Attribute, Connection, Library, MappingType
-from pytest_gdrcopy.gdr.abi import FUNCTIONS
+from pytest_gdrcopy.gdr import Attribute, Connection, GdrError, Library, MappingType
+from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, FUNCTIONS
+from pytest_gdrcopy.host import open_files
 from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import Requirement, requires, upstream
 from pytest_gdrcopy.node.target import Target
@@ -21,6 +23,10 @@ _VERSIONED = re.compile(r".*\.so\.(\d+\.\d+)")
 OLD_DRIVER = Requirement("gdrdrv before 2.5", lambda t: GDRDRV.holds(t) and not t.driver_at_least("2.5"))
 ATTRIBUTES = Requirement("gdrdrv 2.5 or the dma-buf backend", lambda t: not OLD_DRIVER.holds(t))
 PARAMETERS = Requirement("/proc/driver/gdrdrv/params", lambda t: t.node.driver.persistent_option is not None)
+DRIVER_OPENS = Requirement(
+    "a gdrdrv 2.x that this user can open",
+    lambda t: t.node.driver.device == "ok" and version_key(t.node.driver.version)[:1] == (2,),
+)
 NO_LOGGING = Requirement("GDRCOPY_ENABLE_LOGGING to be unset", lambda t: "GDRCOPY_ENABLE_LOGGING" not in os.environ)
 VERSIONED_FILE = Requirement(
     "a library whose file name has a version",
@@ -119,6 +125,31 @@ def test_force_pcie_is_not_offered_without_persistence(gdr: Connection) -> None:
 def test_the_backend_attribute_is_true(gdr: Connection, _workbench: Workbench) -> None:
     """The library says that it uses dma-buf exactly when it has not opened gdrdrv."""
     assert bool(gdr.attribute(Attribute.USING_DMABUF)) == (not _workbench.host.driver_fds())
+
+
+@requires(library("2.6"), DRIVER_OPENS)
+def test_gdrdrv_is_used_unless_dmabuf_is_forced(gdr_library: Library, monkeypatch: pytest.MonkeyPatch) -> None:
+    """gdr_open picks gdrdrv where there is one, except that with GDRCOPY_USE_DMABUF_MMAP=1 it never does."""
+    picked = {}
+    for value in None, "0", "1":
+        monkeypatch.delenv(FORCE_DMABUF, raising=False)
+        if value:
+            monkeypatch.setenv(FORCE_DMABUF, value)
+        with suppress(GdrError):  # dma-buf needs a newer CUDA than many nodes have
+            picked[value] = gdr_library.open().backend
+
+    assert picked | {"1": picked.get("1", "dmabuf")} == {None: "gdrdrv", "0": "gdrdrv", "1": "dmabuf"}
+
+
+@requires(GDRDRV)
+def test_a_close_takes_no_other_fd(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+    """gdr_close closes the connection's own fd, and leaves every other of the process open."""
+    mapped(gpu, gdr, size=GPU_PAGE)
+    others = open_files().keys() - _workbench.host.driver_fds()
+
+    gdr.close()
+
+    assert (_workbench.host.driver_fds(), others - open_files().keys()) == (set(), set())
 
 
 @requires(library("2.5"))

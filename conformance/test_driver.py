@@ -83,6 +83,34 @@ def test_a_passed_fd_is_refused(file: DriverFile, buffer: Buffer, gdr_peer: Peer
     assert_still_usable(file, buffer, handle)
 
 
+def test_a_refused_fork_leaves_a_live_mapping_alone(file: DriverFile, buffer: Buffer) -> None:
+    """After a forked child's mmap is refused, the driver still knows of the owner's mapping, and so can revoke it."""
+    handle = file.pin(buffer.address, SPAN)
+    unmapped = file.ask("info", handle)
+    file.map(handle, SPAN)
+    while_mapped = file.ask("info", handle)
+    assert while_mapped != unmapped
+
+    with refused(errno.EACCES):
+        run_forked(lambda: attempt(file.host, file.fd, "mmap", buffer.address, handle))
+
+    assert file.ask("info", handle) == while_mapped
+
+
+@each_of("pin", "pin_v2")
+def test_each_pin_request_follows_the_mapping_mode(
+    file: DriverFile, buffer: Buffer, gdr_target: Target, operation: str
+) -> None:
+    """Whichever ioctl made a pin, its mapping outlives the free exactly when mappings are persistent."""
+    content = filled(buffer)
+    address = file.map(file.ask(operation, buffer.address, SPAN)[-1], SPAN)
+    assert probe(address, SPAN).shows(content)
+
+    buffer.free()
+
+    assert probe(address, SPAN).shows(content) == PERSISTENT_MAPPINGS.holds(gdr_target)
+
+
 @each_of(*ON_A_HANDLE)
 def test_a_released_handle_is_refused(file: DriverFile, buffer: Buffer, operation: str) -> None:
     """Once a connection's only pin is released, its handle gives EINVAL."""

@@ -9,7 +9,18 @@ from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.requirements import PERSISTENT_MAPPINGS, TRADITIONAL_MAPPINGS, room
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
-from .support import NEW, assert_carries_data, assert_same, filled, fresh_content, mapped, quick, refused, successors
+from .support import (
+    NEW,
+    assert_carries_data,
+    assert_same,
+    filled,
+    fresh_content,
+    mapped,
+    mappings_by_v2,
+    quick,
+    refused,
+    successors,
+)
 
 OLD = 0xA5
 
@@ -58,17 +69,18 @@ def test_free_revokes_mappings_of_any_size(gpu: Device, gdr: Connection, gpu_all
 
 @requires(TRADITIONAL_MAPPINGS)
 def test_free_revokes_every_mapping_of_the_buffer(gdr: Connection, gpu_buffer: Buffer) -> None:
-    """A free revokes all of a buffer's mappings: overlapping ones, a pin's second, and another connection's."""
+    """A free revokes all of a buffer's mappings: overlapping, a pin's second, another connection's, the v2 calls'."""
     gpu_buffer.fill(OLD)
     pins = [gdr.pin(gpu_buffer), gdr.pin(gpu_buffer, offset=GPU_PAGE), gdr.library.open(gdr.backend).pin(gpu_buffer)]
     pins[0].map(GPU_PAGE).unmap()
     mappings = [pin.map() for pin in pins]
+    mappings += mappings_by_v2(gdr, mappings[0])
     assert all(mapping.probe().shows(OLD) for mapping in mappings)
 
     gpu_buffer.free()
 
-    assert [mapping.probe().shows(OLD) for mapping in mappings] == [False] * 3
-    assert [pin.callback_flag() for pin in pins] == [True] * 3
+    assert [mapping for mapping in mappings if mapping.probe().shows(OLD)] == []
+    assert [mapping for mapping in mappings if not mapping.pin.callback_flag()] == []
 
 
 @quick
@@ -125,7 +137,7 @@ def test_a_reused_address_is_pinned_afresh(gpu: Device, gdr: Connection, gpu_all
     buffers = successors(gpu, gdr, gpu_allocator)
     buffer = next((each for each in buffers if each.address == old.buffer.address), buffers[0])
 
-    pin = gdr.pin(buffer)
+    pin = gdr.pin(buffer, old.pin.size)
 
     assert not pin.callback_flag()
     assert_carries_data(buffer, pin.map(2 * GPU_PAGE))
@@ -140,7 +152,10 @@ def test_free_sets_the_callback_flag(gpu: Device, gdr: Connection, gpu_allocator
     freed.buffer.free()
 
     assert [freed.pin.callback_flag(), freed.pin.callback_flag()] == [True, True]
-    assert not freed.pin.info().mapped
+    info = freed.pin.info()
+    assert (info.mapped, info.va, info.mapped_size) == (False, freed.pin.address, freed.pin.size)
+    freed.mapping.unmap()
+    assert freed.pin.callback_flag()
 
 
 @requires(PERSISTENT_MAPPINGS)

@@ -11,11 +11,21 @@ from pytest_gdrcopy.isolation.process import Channel, Child
 from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import Requirement, requires, upstream
 from pytest_gdrcopy.plugin.serving import SERVER
-from pytest_gdrcopy.requirements import DMABUF, FOREIGN_CLOSE, GDRDRV, IDLE_GPU, PEER, RELEASE_WHILE_MAPPED, room
+from pytest_gdrcopy.requirements import (
+    ANY_LENGTH,
+    DMABUF,
+    FOREIGN_CLOSE,
+    GDRDRV,
+    IDLE_GPU,
+    PEER,
+    PIN_COUNTER,
+    RELEASE_WHILE_MAPPED,
+    room,
+)
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
 from .gauges import assert_comes_back, gauges
-from .support import mapped
+from .support import mapped, refused
 
 HELD = 16 * MIB
 PINS = 4
@@ -81,6 +91,36 @@ def test_gpu_memory_and_pins_come_back(
         return lambda: [step() for step in (steps[::-1] if by == "unpin-after-the-free" else steps)]
 
     assert_comes_back(gauges(_workbench, HELD, PINS), hold)
+
+
+@requires(ANY_LENGTH, IDLE_GPU, room(HELD))
+def test_pins_that_could_not_be_mapped_come_back(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+    """Unaligned pins, and pins whose map was refused, hold no memory after the unpin."""
+
+    def hold() -> Release:
+        buffer = gpu.allocate(HELD)
+        pins = [gdr.pin(buffer, offset=offset) for offset in (0, 512) for _ in range(PINS)]
+        for pin in pins:
+            with refused():
+                pin.map(2 * HELD if gdr.backend == "gdrdrv" else 0)
+        return lambda: [step() for step in (*(pin.unpin for pin in pins), buffer.free)]
+
+    assert_comes_back(gauges(_workbench, HELD, PINS), hold)
+
+
+@requires(PIN_COUNTER, IDLE_GPU)
+def test_an_unpin_does_not_wait_for_the_free(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+    """The driver's count of pins falls at the unpin, while the memory lives on, and a refused pin adds none."""
+    buffer = gpu.allocate(GPU_PAGE)
+
+    def hold() -> Release:
+        pins = [gdr.pin(buffer) for _ in range(PINS)]
+        for _ in pins:
+            with refused():
+                gdr.pin(GPU_PAGE, GPU_PAGE)
+        return lambda: [pin.unpin() for pin in pins]  # type: ignore[func-returns-value]
+
+    assert_comes_back([gauge for gauge in gauges(_workbench, HELD, PINS) if gauge.unit == "pins"], hold)
 
 
 @requires(GDRDRV, FOREIGN_CLOSE, FOREIGN_RELEASE, IDLE_GPU, room(HELD))

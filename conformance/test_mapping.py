@@ -16,7 +16,7 @@ from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import ANY_LENGTH, COHERENT, FORCE_PCIE, GDRDRV, SMALL_PINS, X86, driver, library
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
-from .support import assert_carries_data, filled, mapped, quick, refused, unknown_values
+from .support import assert_carries_data, filled, mapped, pins_by_each_call, quick, refused, unknown_values
 
 SPAN = 3 * GPU_PAGE
 
@@ -128,10 +128,9 @@ def test_an_impossible_mapping_is_refused(pin: Pin, gpu_buffer: Buffer, size: in
 @pytest.mark.parametrize("offset", [1, 512, pytest.param(4096, marks=requires(GDRDRV)), GPU_PAGE - 8])
 def test_an_unaligned_pin_cannot_be_mapped(gdr: Connection, gpu_buffer: Buffer, offset: int) -> None:
     """A pin that does not start on a page boundary is accepted, and its map gives EINVAL."""
-    pin = gdr.pin(gpu_buffer, GPU_PAGE, offset=offset)
-
-    with refused(errno.EINVAL):
-        pin.map()
+    for pin in pins_by_each_call(gdr, gpu_buffer, GPU_PAGE, offset):
+        with refused(errno.EINVAL):
+            pin.map()
 
 
 @requires(ANY_LENGTH)

@@ -14,7 +14,7 @@ from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import ANY_LENGTH, DMABUF, FORCE_PCIE, GDRDRV, OLD_CALLS, X86, library
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
-from .support import assert_carries_data, assert_same, filled, quick, refused
+from .support import assert_carries_data, assert_same, filled, pins_by_each_call, quick, refused
 
 SPAN = 5 * GPU_PAGE
 TOKENS = Requirement(
@@ -91,10 +91,10 @@ def test_a_pin_is_rounded_out_to_whole_pages(
     page = gdr_target.pin_page
     start = offset - offset % page
 
-    info = gdr.pin(gpu_buffer, size, offset=offset).info()
-
-    assert info.page_size == page
-    assert (info.va - gpu_buffer.address, info.mapped_size) == (start, round_up(offset + size, page) - start)
+    for pin in pins_by_each_call(gdr, gpu_buffer, size, offset):
+        info = pin.info()
+        assert info.page_size == page
+        assert (info.va - gpu_buffer.address, info.mapped_size) == (start, round_up(offset + size, page) - start)
 
 
 def test_each_pin_has_its_own_handle_and_info(gdr: Connection, gpu_buffer: Buffer) -> None:

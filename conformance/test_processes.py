@@ -16,7 +16,7 @@ from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.requirements import GDRDRV
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
-from .support import assert_carries_data, filled, mapped, quick, refused
+from .support import assert_carries_data, filled, mapped, mappings_by_v2, quick, refused
 
 THEIRS = 0x6B
 
@@ -30,6 +30,7 @@ def test_a_fork_does_not_inherit_a_mapping(
     """A forked child has no page of its parent's mappings, whatever their size, and the parent keeps them all."""
     ours = [mapped(gpu, gdr, gpu_allocator, pages * GPU_PAGE) for pages in (1, 7, 33)]
     gdr.pin(ours[0].buffer).map(8)
+    mappings_by_v2(gdr, ours[0].mapping)
 
     seen, held = run_forked(lambda: ([each.mapping.probe() for each in ours], _workbench.host.holdings()))
 
@@ -75,11 +76,12 @@ def test_a_fork_cannot_use_its_parents_connection(gpu: Device, gdr: Connection, 
 
 @requires(GDRDRV)
 def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
-    """When a child closes the connection's fd and exits, its parent's pins and mappings go on working."""
+    """When a child closes the connection's fd and exits, or a copy of it is closed, pins and mappings go on working."""
     ours = mapped(gpu, gdr)
     (fd,) = _workbench.host.driver_fds()
 
     run_forked(lambda: _workbench.host.close_driver(fd))
+    os.close(os.dup(fd))
 
     assert ours.is_visible()
     assert ours.pin.info().mapped

@@ -8,7 +8,7 @@ from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
-from .support import NEW, assert_carries_data, assert_same, filled, mapped, quick, successors
+from .support import NEW, assert_carries_data, assert_same, filled, mapped, mappings_by_v2, quick, successors
 
 
 @pytest.mark.parametrize("size", [8, GPU_PAGE + 8, GPU_BLOCK], ids=lambda size: f"{size}B")
@@ -45,12 +45,14 @@ def test_unpin_leaves_another_pin_of_the_buffer_alone(gpu: Device, gdr: Connecti
 
 @requires(RELEASE_WHILE_MAPPED)
 def test_unpin_revokes_a_live_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
-    """Unpinning without the unmap takes the whole mapping away, and leaves the buffer's data as it was."""
+    """Unpinning without the unmap takes the whole mapping away, whichever call made it, and leaves the data."""
     abandoned = mapped(gpu, gdr, gpu_allocator, 2 * GPU_BLOCK + GPU_PAGE)
 
-    abandoned.pin.unpin(unmap=False)
+    for mapping in abandoned.mapping, *mappings_by_v2(gdr, abandoned.mapping):
+        assert mapping.probe().shows(abandoned.content)
+        mapping.pin.unpin(unmap=False)
+        assert not mapping.probe().shows(abandoned.content)
 
-    assert not abandoned.is_visible()
     assert_same(abandoned.buffer.read(), abandoned.content)
 
 

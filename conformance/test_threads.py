@@ -1,13 +1,20 @@
 """Threads: a connection belongs to the process, and copies need no lock."""
 
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+
+from pytest_gdrcopy.bench.figures import WRITE
+from pytest_gdrcopy.bench.timing import time_gdr_copy
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping
+from pytest_gdrcopy.hostmem import locate
 from pytest_gdrcopy.markers import diagnoses, upstream
 from pytest_gdrcopy.units import GPU_PAGE
 
 from .support import assert_carries_data, assert_same, filled, fresh_content, in_threads, mapped, quick, refused
 
 THREADS = 4
+HAMMERING_TIME = 0.02
 
 
 @quick
@@ -63,6 +70,23 @@ def test_threads_with_their_own_connections_run_freely(gpu: Device, gdr: Connect
                 assert pin.map().load(64) == own[number].content[:64]
 
     in_threads(churn, THREADS)
+
+
+def test_tiny_writes_side_by_side_do_not_mix(gpu: Device, gdr: Connection) -> None:
+    """While one thread writes a byte without pause, another's writes to the next bytes all arrive as they are."""
+    ours, theirs = mapped(gpu, gdr, size=GPU_PAGE), bytearray(b"\xff")
+    mapping = ours.mapping
+
+    with ThreadPoolExecutor(1) as pool:
+        hammering = pool.submit(time_gdr_copy, WRITE, mapping, 0, locate(theirs)[0], 1, HAMMERING_TIME)
+        for turn in itertools.count():
+            mapping.write(content := bytes([turn % 255] * (1 + turn % 3)), 1)
+            assert_same(mapping.read(len(content), 1), content)
+            if hammering.done():
+                break
+    hammering.result()
+
+    assert ours.buffer.read(1) == theirs
 
 
 def test_threads_copy_at_the_same_time(gpu_buffer: Buffer, gdr_mapping: Mapping) -> None:

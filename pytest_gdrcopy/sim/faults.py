@@ -119,6 +119,7 @@ FAULTS = {
             "wrong-versions": ("any flavor", "the library and the driver each report the next version"),
             "attributes-are-garbage": ("libgdrapi 2.5", "every attribute is -1"),
             "wrong-backend-claimed": ("libgdrapi 2.6 on gdrdrv", "the library says dma-buf while it uses gdrdrv"),
+            "dmabuf-cannot-be-forced": ("libgdrapi 2.6 on gdrdrv", "GDRCOPY_USE_DMABUF_MMAP=1 is ignored"),
             "wrong-type-names": ("libgdrapi 2.5", "each mapping type has another's name"),
         },
     ),

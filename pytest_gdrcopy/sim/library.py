@@ -84,6 +84,7 @@ class SimLibrary:
 
     def gdr_open(self) -> int:
         forced = self._flavor.library_has("2.6") and os.environ.get(FORCE_DMABUF) == "1"
+        forced = forced and "dmabuf-cannot-be-forced" not in self._faults
         backend = None if forced else Gdrdrv.connect(self._device, self._open_device)
         if backend is None and not (self._flavor.library_has("2.6") and self._flavor.dmabuf):
             return 0

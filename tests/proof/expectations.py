@@ -2,13 +2,13 @@
 
 AIMS = [
     # The driver
-    ("free-leaves-the-mapping", "traditional", "free_revokes never_shows never_writes"),
+    ("free-leaves-the-mapping", "traditional", "free_revokes never_shows never_writes follows_the_mapping_mode"),
     ("only-first-page-revoked", "traditional", "free_revokes unpin_revokes close_revokes"),
     ("free-revokes-others", "persistent", "free_leaves can_be_unmapped_and"),
     ("free-revokes-the-block", "traditional", "in_one_page_share next_page"),
     ("free-hits-other-processes", "persistent", "a_peers_free"),
     ("map-hits-other-processes", "busy", "survivors only_their_own_memory"),
-    ("persistent-mapping-revoked", "persistent", "outlives_the_free does_not_notice"),
+    ("persistent-mapping-revoked", "persistent", "outlives_the_free does_not_notice follows_the_mapping_mode"),
     ("pin-holds-nothing", "persistent", "never_shows never_writes"),
     ("callback-flag-clears", "traditional", "sets_the_callback_flag"),
     ("callback-flag-while-mapped", "persistent", "does_not_notice match_the_model"),
@@ -19,12 +19,12 @@ AIMS = [
     ("close-revokes-others", "persistent", "close_leaves"),
     ("mapping-is-inherited", "persistent", "does_not_inherit"),
     ("foreign-ioctl-allowed", "persistent", "inherited_fd passed_fd a_fork_cannot"),
-    ("foreign-mmap-allowed", "2.4.4", "mmap"),
+    ("foreign-mmap-allowed", "2.4.4", "mmap a_refused_fork"),
     ("foreign-ioctl-allowed,foreign-mmap-allowed", "persistent", "cannot_map"),  # the library makes both calls
     ("foreign-memory-pinned", "traditional", "foreign_memory"),
     ("foreign-close-releases", "persistent", "a_forks_exit"),
     ("foreign-close-leaks", "persistent", "a_fork_closes_last"),
-    ("unpin-leaks", "persistent", "memory_and_pins_come_back"),
+    ("unpin-leaks", "persistent", "memory_and_pins_come_back not_be_mapped_come_back does_not_wait"),
     ("kill-leaks", "persistent", "after_a_kill"),
     ("thread-check", "persistent", "test_threads.py"),
     ("handles-overlap", "persistent", "never_share_an_mmap_offset"),
@@ -57,7 +57,7 @@ AIMS = [
     ("map-is-too-long", "persistent", "as_long_as"),
     ("unmap-does-nothing", "dmabuf", "unmap_removes mappings_come_back"),
     ("close-skips-the-pins", "persistent", "close_revokes"),
-    ("close-leaks-the-fd", "persistent", "fds_come_back"),
+    ("close-leaks-the-fd", "persistent", "fds_come_back no_other_fd"),
     ("refusal-leaks-an-fd", "persistent", "fds_come_back"),
     ("pin-takes-two-fds", "dmabuf", "fds_come_back takes_one_fd"),
     ("heap-leak", "persistent", "heap_memory"),
@@ -70,6 +70,7 @@ AIMS = [
     ("wrong-versions", "persistent", "own_version of_its_series"),
     ("attributes-are-garbage", "skewed", "test_connection.py"),
     ("wrong-backend-claimed", "persistent", "backend_attribute"),
+    ("dmabuf-cannot-be-forced", "persistent", "unless_dmabuf"),
     ("wrong-type-names", "persistent", "has_its_name"),
     # CUDA
     ("cuda-copy-drops-a-byte", "persistent", "test_cuda.py"),
