@@ -43,6 +43,18 @@ def test_unpin_leaves_another_pin_of_the_buffer_alone(gpu: Device, gdr: Connecti
     assert_carries_data(older.buffer, newer)
 
 
+def test_unpin_leaves_the_heir_of_its_addresses_alone(gpu: Device, gdr: Connection) -> None:
+    """Releasing a pin that was unmapped does nothing to a later mapping, which is likely to have its addresses."""
+    former = mapped(gpu, gdr)
+    pin = gdr.pin(former.buffer)
+    former.mapping.unmap()
+    heir = pin.map()
+
+    former.pin.unpin()
+
+    assert heir.probe().shows(former.content)
+
+
 @requires(RELEASE_WHILE_MAPPED)
 def test_unpin_revokes_a_live_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Unpinning without the unmap takes the whole mapping away, whichever call made it, and leaves the data."""

@@ -98,6 +98,11 @@ CODES: dict[str, Code] = {
         "pytest -p gdrcopy --gdr-backend=gdrdrv  # dma-buf needs libgdrapi 2.6 and a CUDA 13.3 driver",
         "gdrcopy",
     ),
+    "dmabuf-untested": Code(
+        "info",
+        "every backend was asked for, and dma-buf is not available",
+        "pytest -p gdrcopy --gdr-backend=dmabuf  # to insist on it; it takes libgdrapi 2.6 and CUDA 13.3",
+    ),
     "dmabuf-fallback": Code(
         "warning",
         "gdr_open silently fell back to dma-buf",

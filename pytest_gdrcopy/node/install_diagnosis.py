@@ -36,6 +36,8 @@ def describe_install(node: NodeFacts, settings: Settings) -> Iterator[tuple[str,
     if _uses(node, "dmabuf") and not _uses(node, "gdrdrv") and not asked_for_dmabuf:
         code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, "gdr_open passed it over")
         yield "dmabuf-fallback", f"gdrdrv is not in use ({code}): {evidence}"
+    if settings.backend == "all" and _uses(node, "gdrdrv") and not _uses(node, "dmabuf"):
+        yield "dmabuf-untested", "; ".join(p.message for p in node.problems if p.backend == "dmabuf")
     if any(DMABUF_CALLS in flavor.defects for flavor in node.flavors):
         yield DMABUF_CALLS, "gdr_driver_get_version killed the forked process that called it"
     if not driver.version:

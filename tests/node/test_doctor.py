@@ -104,3 +104,8 @@ def test_it_works_with_no_proc_at_all(tmp_path):
     doctor, suite = without_proc("pytest-gdrcopy doctor"), without_proc("pytest -p gdrcopy")
     assert "not read: CPU: /proc/cpuinfo" in doctor.output and "probe-failed" not in doctor.output, doctor
     assert suite.status == 4 and "need /proc/self" in suite.output, suite
+
+
+def test_a_backend_that_is_left_out_of_all_is_named(tmp_path):
+    status, account = doctor(tmp_path, "--sim=persistent", "--backend=all")
+    assert status == 0 and "dmabuf-untested" in codes(account)
