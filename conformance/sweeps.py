@@ -46,12 +46,17 @@ def copy_each(direction: str, mapping: Mapping, host: memoryview, copies: list[C
     call = "gdr_copy_to_mapping" if direction == "write" else "gdr_copy_from_mapping"
     function, handle = mapping.pin.connection.library._address_of(call), mapping.pin.handle
     device_base, host_base = mapping.address, locate(host)[0]
-    for size, device_at, host_at in copies:
-        to, source = device_base + device_at, host_base + host_at
-        if direction == "read":
-            to, source = source, to
-        if status := _native.copy(function, handle, to, source, size):
-            check_status(status, call, to, source, size)
+
+    def copy_all() -> None:
+        __tracebackhide__ = True
+        for size, device_at, host_at in copies:
+            to, source = device_base + device_at, host_base + host_at
+            if direction == "read":
+                to, source = source, to
+            if status := _native.copy(function, handle, to, source, size):
+                check_status(status, call, to, source, size)
+
+    _native.under_one_guard(copy_all)
 
 
 def check_copies(direction: str, buffer: Buffer, mapping: Mapping, copies: list[Copy]) -> None:

@@ -35,13 +35,22 @@ static void on_fault(int number, siginfo_t *info, void *context) {
     if (info->si_code <= 0) raise(number);
 }
 
+static void raise_guard(void) {
+    if (guards++ > 0) return;
+    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
+    sigaction(SIGSEGV, &action, &displaced_segv);
+    sigaction(SIGBUS, &action, &displaced_bus);
+}
+
+static void lower_guard(void) {
+    if (--guards > 0) return;
+    sigaction(SIGSEGV, &displaced_segv, NULL);
+    sigaction(SIGBUS, &displaced_bus, NULL);
+}
+
 /* Run `body` without the GIL. Returns its result, or minus the signal that stopped it. */
 static int guarded(int (*body)(void *), void *argument) {
-    if (guards++ == 0) {
-        struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
-        sigaction(SIGSEGV, &action, &displaced_segv);
-        sigaction(SIGBUS, &action, &displaced_bus);
-    }
+    raise_guard();
     sigjmp_buf here, *outer = landing;
     PyThreadState *state = PyEval_SaveThread();
     int result;
@@ -52,10 +61,15 @@ static int guarded(int (*body)(void *), void *argument) {
     }
     landing = outer;
     PyEval_RestoreThread(state);
-    if (--guards == 0) {
-        sigaction(SIGSEGV, &displaced_segv, NULL);
-        sigaction(SIGBUS, &displaced_bus, NULL);
-    }
+    lower_guard();
+    return result;
+}
+
+/* Swapping the handlers costs more than a small access, so a function that makes many swaps them once. */
+static PyObject *under_one_guard(PyObject *self, PyObject *function) {
+    raise_guard();
+    PyObject *result = PyObject_CallNoArgs(function);
+    lower_guard();
     return result;
 }
 
@@ -241,6 +255,7 @@ static PyObject *time_pings(PyObject *self, PyObject *args) {
 }
 
 static PyMethodDef methods[] = {
+    {"under_one_guard", under_one_guard, METH_O, NULL},
     {"move", move, METH_VARARGS, NULL},
     {"copy", copy, METH_VARARGS, NULL},
     {"time_copies", time_copies, METH_VARARGS, NULL},

@@ -1,10 +1,13 @@
 # A status is 0, the called function's error, or minus the signal that stopped the access.
 
+from collections.abc import Callable
+
 _Clocking = tuple[int, int, int, int, int]  # samples' address, least, most, budget in ns, calls a sample
 _Five = tuple[int, int, int, int, int]
 
 NO_ANSWER: int
 
+def under_one_guard(function: Callable[[], None], /) -> None: ...
 def move(to: int, source: int, size: int, width: int, /) -> int: ...
 def copy(function: int, handle: int, to: int, source: int, size: int, /) -> int: ...
 def time_copies(

@@ -16,7 +16,7 @@ def _tile(seed: int) -> bytes:
 
 def pattern(size: int, seed: int = 0, start: int = 0) -> bytes:
     """`size` bytes, from position `start`, of an endless stream that depends on position and seed."""
-    tile, start = _tile(seed), start % _PERIOD
+    tile, start = memoryview(_tile(seed)), start % _PERIOD
     head = tile[start : start + size]
     whole, rest = divmod(size - len(head), _PERIOD)
     return b"".join([head, *[tile] * whole, tile[:rest]])

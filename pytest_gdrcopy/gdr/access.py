@@ -52,9 +52,13 @@ def probe(address: int, size: int) -> Probe:
     word = bytearray(_WORD)
     to = locate(word)[0]
     samples: dict[int, bytes | signal.Signals] = {}
-    for offset in *range(0, size, _STRIDE), (size - 1) // _WORD * _WORD:
-        status = _native.move(to, address + offset, _WORD, _WORD)
-        samples[offset] = signal.Signals(-status) if status else bytes(word[: size - offset])
+
+    def sample_each_page() -> None:
+        for offset in *range(0, size, _STRIDE), (size - 1) // _WORD * _WORD:
+            status = _native.move(to, address + offset, _WORD, _WORD)
+            samples[offset] = signal.Signals(-status) if status else bytes(word[: size - offset])
+
+    _native.under_one_guard(sample_each_page)
     return Probe(samples)
 
 
