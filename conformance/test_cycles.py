@@ -55,12 +55,12 @@ def refusals(gdr: Connection, buffer: Buffer) -> None:
                 pin.map(mapping_type=kind).unmap()
 
 
-def each_of(*cycles: Cycle, **needs: Requirement) -> pytest.MarkDecorator:
-    needs["release_while_mapped"] = RELEASE_WHILE_MAPPED
-    rows = [(each, each.__name__, [needs[each.__name__]] if each.__name__ in needs else []) for each in cycles]
-    return pytest.mark.parametrize(
-        "cycle", [pytest.param(each, id=name.replace("_", "-"), marks=requires(*own)) for each, name, own in rows]
-    )
+PIN_AND_MAP = pytest.param(pin_and_map, id="pin-and-map")
+OPEN_AND_CLOSE = pytest.param(open_and_close, id="open-and-close")
+WHILE_MAPPED = pytest.param(release_while_mapped, id="release-while-mapped", marks=requires(RELEASE_WHILE_MAPPED))
+REFUSALS = pytest.param(refusals, id="refusals")
+# A refused pin leaked heap before 2.4.2, and the library does not tell its patch level.
+REFUSALS_FROM_2_5 = pytest.param(refusals, id="refusals", marks=requires(library("2.5")))
 
 
 def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit: str, least: int = CYCLES // 8) -> None:
@@ -76,7 +76,7 @@ def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit:
     pytest.fail(f"{CYCLES} cycles leaked {growth} {unit}, and so did the rounds before")
 
 
-@each_of(pin_and_map, open_and_close, release_while_mapped, refusals)
+@pytest.mark.parametrize("cycle", [PIN_AND_MAP, OPEN_AND_CLOSE, WHILE_MAPPED, REFUSALS])
 def test_fds_come_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
     """Many cycles of use, of release without the unmap, or of refused calls leave no fd open."""
     buffer = gpu.allocate(MIB)
@@ -84,7 +84,7 @@ def test_fds_come_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
     assert_steady(lambda: cycle(gdr, buffer), lambda: len(open_files()), "fds")
 
 
-@each_of(pin_and_map, release_while_mapped, refusals)
+@pytest.mark.parametrize("cycle", [PIN_AND_MAP, WHILE_MAPPED, REFUSALS])
 def test_mappings_come_back(gpu: Device, gdr: Connection, _workbench: Workbench, cycle: Cycle) -> None:
     """Many cycles of mapping, and many refused maps, leave no shared region in the address space."""
 
@@ -101,8 +101,7 @@ def test_mappings_come_back(gpu: Device, gdr: Connection, _workbench: Workbench,
 
 
 @requires(GDRDRV, GLIBC)
-# A refused pin leaked before 2.4.2, and the library does not tell its patch level.
-@each_of(pin_and_map, open_and_close, release_while_mapped, refusals, refusals=library("2.5"))
+@pytest.mark.parametrize("cycle", [PIN_AND_MAP, OPEN_AND_CLOSE, WHILE_MAPPED, REFUSALS_FROM_2_5])
 def test_heap_memory_comes_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
     """The library frees what it allocates for a connection or a handle, also when it refuses a call."""
 
