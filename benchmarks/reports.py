@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pytest_gdrcopy.reports.files import to_json
+from pytest_gdrcopy.reports.storage.files import to_json
 from pytest_gdrcopy.units import MIB
 from tests.reports.full_size import full_size_report
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pytest
 
-from pytest_gdrcopy.isolation.workbench import Workbench
-from pytest_gdrcopy.node.gdrdrv import PIN_COUNTER
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
+from pytest_gdrcopy.node.probe.gdrdrv import PIN_COUNTER
 from pytest_gdrcopy.requirements import PIN_COUNTER as CAN_COUNT_PINS
 
 ATTEMPTS = 3
@@ -20,11 +20,11 @@ class Gauge(NamedTuple):
     step: float  # a rise of this much is ours
 
 
-def gauges(workbench: Workbench, size: int, pins: int) -> list[Gauge]:
+def gauges(gpu_session: GpuSession, size: int, pins: int) -> list[Gauge]:
     """For a case that holds `size` bytes under `pins` pins."""
-    found = [Gauge("bytes of GPU memory", lambda: -workbench.gpu.free_memory(), size / 2)]
-    if CAN_COUNT_PINS.holds(workbench.target):
-        found.append(Gauge("pins", lambda: int(workbench.host.read(PIN_COUNTER)), pins))
+    found = [Gauge("bytes of GPU memory", lambda: -gpu_session.gpu.free_memory(), size / 2)]
+    if CAN_COUNT_PINS.holds(gpu_session.target):
+        found.append(Gauge("pins", lambda: int(gpu_session.host.read(PIN_COUNTER)), pins))
     return found
 
 

@@ -13,8 +13,8 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, MappingType, Pin, PinFlags
 from pytest_gdrcopy.hostmem import Bytes
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 T = TypeVar("T")

@@ -4,20 +4,19 @@ from collections.abc import Callable
 
 import pytest
 
-from pytest_gdrcopy.bench.figures import BASELINE_OF, READ, WRITE
 from pytest_gdrcopy.bench.harness import Bench
 from pytest_gdrcopy.bench.timing import Timing, time_api, time_cuda_copy, time_gdr_copy
 from pytest_gdrcopy.cuda import Buffer
 from pytest_gdrcopy.gdr import Connection
 from pytest_gdrcopy.markers import Requirement, requires
+from pytest_gdrcopy.results.figures import CUMEMCPY_OF, READ, WRITE
 from pytest_gdrcopy.units import GPU_PAGE, KIB, MIB
 
-from .sizes import check_size, parametrize_sizes
+from .sizes import check_size, each_pin_size, each_size
 from .support import assert_carries_data, assert_same, fresh_content
 from .sweeps import both_directions
 
-pytestmark = pytest.mark.gdr_benchmark
-pytest_generate_tests = parametrize_sizes
+pytestmark = [pytest.mark.gdr_benchmark, each_size, each_pin_size]
 NAMES = {"write": WRITE, "read": READ}
 CHUNK = 4 * MIB
 TWO_SOCKETS = Requirement(
@@ -88,7 +87,7 @@ def test_cumemcpy(_bench: Bench, direction: str, size: int) -> None:
         offset,
         lambda: time_cuda_copy(device.device, ends[0], ends[1], size, _bench.settings.seconds),
     )
-    _bench.record(BASELINE_OF[NAMES[direction]], size, timing, offset=offset)
+    _bench.record(CUMEMCPY_OF[NAMES[direction]], size, timing, offset=offset)
 
 
 def test_api_calls(_bench: Bench, gdr: Connection, pin_size: int) -> None:

@@ -2,15 +2,16 @@
 
 import pytest
 
-from pytest_gdrcopy.bench.figures import PEER_PREFIX
 from pytest_gdrcopy.bench.harness import Bench
-from pytest_gdrcopy.bench.matrix import ALL_METHODS, DEFAULT_METHODS, Method, can_reach, peer_access, time_transfer
+from pytest_gdrcopy.bench.peer_copies import ALL_METHODS, DEFAULT_METHODS, Method, can_reach, peer_access, time_transfer
 from pytest_gdrcopy.cuda import Buffer, CudaError
 from pytest_gdrcopy.cuda.driver import NOT_SUPPORTED
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable
-from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
+from pytest_gdrcopy.markers import by_settings
+from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.patterns import pattern
-from pytest_gdrcopy.plugin.run import RUN
+from pytest_gdrcopy.results.figures import PEER_PREFIX
 from pytest_gdrcopy.units import MIB
 
 from .support import assert_same
@@ -21,9 +22,9 @@ SIZE = 256 * MIB  # several times any GPU's L2 cache
 CHUNK = 4 * MIB
 
 
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    methods = ALL_METHODS if metafunc.config.stash[RUN].settings.bench.kernels == "all" else DEFAULT_METHODS
-    metafunc.parametrize("method", methods, ids=[method.name for method in methods])
+def methods(settings: Settings) -> list[object]:
+    chosen = ALL_METHODS if settings.bench.kernels == "all" else DEFAULT_METHODS
+    return [pytest.param(method, id=method.name) for method in chosen]
 
 
 def prepare(to: Buffer, source: Buffer) -> None:
@@ -32,14 +33,15 @@ def prepare(to: Buffer, source: Buffer) -> None:
         source.write(pattern(CHUNK, start=at), at)
 
 
+@by_settings("method", methods)
 @both_directions
-def test_gpu_to_gpu(_bench: Bench, _workbench: Workbench, direction: str, method: Method) -> None:
+def test_gpu_to_gpu(_bench: Bench, _gpu_session: GpuSession, direction: str, method: Method) -> None:
     """This GPU's row of the bandwidth matrix: it writes to, or reads from, itself and each GPU that it can reach."""
-    target, gpu = _bench.target, _workbench.gpu
+    target, gpu = _bench.target, _gpu_session.gpu
     usable = [facts for facts in target.node.gpus if (facts.free_memory or 0) >= 8 * CHUNK]
     size = min(SIZE, *((facts.free_memory or 0) // 8 // CHUNK * CHUNK for facts in usable))
     for facts in usable:
-        peer = _workbench.device(facts.ordinal)
+        peer = _gpu_session.device(facts.ordinal)
         link = "local" if peer is gpu else target.gpu.links.get(str(facts.ordinal))
         if not can_reach(gpu, peer):
             print(f"gpu{gpu.ordinal} has no peer access to gpu{peer.ordinal}")

@@ -2,13 +2,14 @@
 
 import pytest
 
-from pytest_gdrcopy.bench.figures import PING_PONG, PING_PONG_HOST
 from pytest_gdrcopy.bench.harness import Bench
 from pytest_gdrcopy.bench.pingpong import PAYLOAD_AT, NoAnswer, time_ping_pong
 from pytest_gdrcopy.cuda import Buffer
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable
 from pytest_gdrcopy.gdr import Connection, Mapping
-from pytest_gdrcopy.node.codes import Inconclusive
+from pytest_gdrcopy.results.codes.gpu import GpuCode
+from pytest_gdrcopy.results.figures import PING_PONG, PING_PONG_HOST
+from pytest_gdrcopy.results.findings import Inconclusive
 
 from .support import assert_same, filled
 
@@ -24,7 +25,7 @@ def measure(bench: Bench, name: str, mailbox: Buffer, mapping: Mapping | None, s
         pytest.skip(str(error))
     except NoAnswer as error:
         if bench.target.gpu.other_processes:
-            raise Inconclusive("gpu-busy", str(error)) from None
+            raise Inconclusive(GpuCode.GPU_BUSY, str(error)) from None
         raise
     # Only afterwards: data is not promised to reach a running kernel before the flag that follows it.
     assert_same(mailbox.read(size, PAYLOAD_AT), content, what="the payload")

@@ -10,12 +10,13 @@ import pytest
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Attribute, Connection, GdrError, Library, MappingType
 from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, FUNCTIONS
-from pytest_gdrcopy.host import open_files
-from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.markers import Requirement, requires, upstream
-from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import GDRDRV, TRADITIONAL_MAPPINGS, library
-from pytest_gdrcopy.units import GPU_PAGE, version_key
+from pytest_gdrcopy.results.versions import numbers
+from pytest_gdrcopy.target import Target
+from pytest_gdrcopy.units import GPU_PAGE
 
 from .support import assert_carries_data, mapped, quick, refused, unknown_values
 
@@ -25,7 +26,7 @@ ATTRIBUTES = Requirement("gdrdrv 2.5 or the dma-buf backend", lambda t: not OLD_
 PARAMETERS = Requirement("/proc/driver/gdrdrv/params", lambda t: t.node.driver.persistent_option is not None)
 DRIVER_OPENS = Requirement(
     "a gdrdrv 2.x that this user can open",
-    lambda t: t.node.driver.device == "ok" and version_key(t.node.driver.version)[:1] == (2,),
+    lambda t: t.node.driver.device == "ok" and numbers(t.node.driver.version)[:1] == (2,),
 )
 NO_LOGGING = Requirement("GDRCOPY_ENABLE_LOGGING to be unset", lambda t: "GDRCOPY_ENABLE_LOGGING" not in os.environ)
 VERSIONED_FILE = Requirement(
@@ -51,9 +52,9 @@ def test_a_connection_can_be_opened_again(gpu_buffer: Buffer, gdr_library: Libra
 
 
 @requires(GDRDRV)
-def test_the_connection_is_closed_on_exec(gdr: Connection, _workbench: Workbench) -> None:
+def test_the_connection_is_closed_on_exec(gdr: Connection, _gpu_session: GpuSession) -> None:
     """A program that the process executes does not inherit its connection."""
-    (fd,) = _workbench.host.driver_fds()
+    (fd,) = _gpu_session.host.driver_fds()
 
     assert not os.get_inheritable(fd)
 
@@ -61,9 +62,7 @@ def test_the_connection_is_closed_on_exec(gdr: Connection, _workbench: Workbench
 @quick
 def test_the_library_exports_what_its_version_promises(gdr_library: Library) -> None:
     """Every function of the release that the library claims to be is there, the old ones too."""
-    promised = {
-        name for name, (since, _) in FUNCTIONS.items() if version_key(since) <= version_key(gdr_library.version)
-    }
+    promised = {name for name, (since, _) in FUNCTIONS.items() if numbers(since) <= numbers(gdr_library.version)}
     assert promised
 
     assert {name for name in promised if not gdr_library.has(name)} == set()
@@ -79,7 +78,7 @@ def test_the_library_reports_its_own_version(gdr_library: Library) -> None:
 @requires(GDRDRV)
 def test_the_driver_reports_its_own_version(gdr: Connection, gdr_target: Target) -> None:
     """gdr_driver_get_version agrees with the module that is loaded."""
-    assert version_key(gdr.driver_version()) == version_key(gdr_target.node.driver.version)[:2]
+    assert numbers(gdr.driver_version()) == numbers(gdr_target.node.driver.version)[:2]
 
 
 @quick
@@ -122,9 +121,9 @@ def test_force_pcie_is_not_offered_without_persistence(gdr: Connection) -> None:
 
 
 @requires(library("2.6"))
-def test_the_backend_attribute_is_true(gdr: Connection, _workbench: Workbench) -> None:
+def test_the_backend_attribute_is_true(gdr: Connection, _gpu_session: GpuSession) -> None:
     """The library says that it uses dma-buf exactly when it has not opened gdrdrv."""
-    assert bool(gdr.attribute(Attribute.USING_DMABUF)) == (not _workbench.host.driver_fds())
+    assert bool(gdr.attribute(Attribute.USING_DMABUF)) == (not _gpu_session.host.driver_fds())
 
 
 @requires(library("2.6"), DRIVER_OPENS)
@@ -142,14 +141,14 @@ def test_gdrdrv_is_used_unless_dmabuf_is_forced(gdr_library: Library, monkeypatc
 
 
 @requires(GDRDRV)
-def test_a_close_takes_no_other_fd(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+def test_a_close_takes_no_other_fd(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """gdr_close closes the connection's own fd, and leaves every other of the process open."""
     mapped(gpu, gdr, size=GPU_PAGE)
-    others = open_files().keys() - _workbench.host.driver_fds()
+    others = open_files().keys() - _gpu_session.host.driver_fds()
 
     gdr.close()
 
-    assert (_workbench.host.driver_fds(), others - open_files().keys()) == (set(), set())
+    assert (_gpu_session.host.driver_fds(), others - open_files().keys()) == (set(), set())
 
 
 @requires(library("2.5"))

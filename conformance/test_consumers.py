@@ -6,9 +6,9 @@ import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Library, Mapping
-from pytest_gdrcopy.isolation.workbench import Workbench
-from pytest_gdrcopy.node.consumers import CONSUMERS, library_of, obstacles
-from pytest_gdrcopy.node.target import Target
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
+from pytest_gdrcopy.node.consumers.programs import CONSUMERS, library_of, obstacles
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, round_up
 
 from .support import assert_same, filled, fresh_content, in_threads
@@ -17,9 +17,9 @@ consumer = pytest.mark.gdr_consumer
 
 
 @pytest.fixture
-def theirs(request: pytest.FixtureRequest, gdr_library: Library, _workbench: Workbench) -> Callable[[], Connection]:
+def theirs(request: pytest.FixtureRequest, gdr_library: Library, _gpu_session: GpuSession) -> Callable[[], Connection]:
     """Connects as the consumer would: through the library that the loader gives it, whichever is under test."""
-    (name,), target = next(request.node.iter_markers("gdr_consumer")).args, _workbench.target
+    (name,), target = next(request.node.iter_markers("gdr_consumer")).args, _gpu_session.target
 
     def connect() -> Connection:
         if obstacle := obstacles(target.node, target.flavor).get(name):
@@ -27,7 +27,7 @@ def theirs(request: pytest.FixtureRequest, gdr_library: Library, _workbench: Wor
                 pytest.xfail(obstacle)
             pytest.fail(obstacle, pytrace=False)
         found = library_of(name, target.node)
-        connection = _workbench.library(found.path if found else None).open(target.flavor.backend)
+        connection = _gpu_session.library(found.path if found else None).open(target.flavor.backend)
         if CONSUMERS[name].asks_driver_version:
             connection.driver_version()
         return connection

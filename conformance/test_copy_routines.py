@@ -12,12 +12,13 @@ from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.hostmem import fenced_pages, page_aligned
 from pytest_gdrcopy.markers import diagnoses, requires
 from pytest_gdrcopy.requirements import room
+from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, format_size
 
 from .support import assert_same, extended, filled, fresh_content, quick
 from .sweeps import both_directions, check_copies, copy_each, sweep
 
-pytestmark = [diagnoses("copy-routine-bug", "bad byte|raised SIG|killed by"), requires(room(3 * GPU_BLOCK))]
+pytestmark = [diagnoses(CaseCode.COPY_ROUTINE_BUG, "bad byte|raised SIG|killed by"), requires(room(3 * GPU_BLOCK))]
 ALIGNMENTS = range(64)
 AROUND = -65, -64, -33, -16, -8, -1, 0, 1, 8, 16, 33, 64, 65
 

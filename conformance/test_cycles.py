@@ -9,9 +9,9 @@ import pytest
 
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, MappingType
-from pytest_gdrcopy.host import open_files
-from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.markers import Requirement, requires
+from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED, library
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
@@ -85,11 +85,11 @@ def test_fds_come_back(gpu: Device, gdr: Connection, cycle: Cycle) -> None:
 
 
 @pytest.mark.parametrize("cycle", [PIN_AND_MAP, WHILE_MAPPED, REFUSALS])
-def test_mappings_come_back(gpu: Device, gdr: Connection, _workbench: Workbench, cycle: Cycle) -> None:
+def test_mappings_come_back(gpu: Device, gdr: Connection, _gpu_session: GpuSession, cycle: Cycle) -> None:
     """Many cycles of mapping, and many refused maps, leave no shared region in the address space."""
 
     def shared_regions() -> int:
-        return _workbench.host.read("/proc/self/maps").count(" rw-s ")
+        return _gpu_session.host.read("/proc/self/maps").count(" rw-s ")
 
     buffer = gpu.allocate(MIB)
     with gdr.pin(buffer) as pin:

@@ -10,14 +10,15 @@ from pytest_gdrcopy.driverfile import REQUESTS, DriverFile, Request, ask
 from pytest_gdrcopy.gdr import Library, MappingType
 from pytest_gdrcopy.gdr.access import probe
 from pytest_gdrcopy.host import Host
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.isolation.process import run_forked
-from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.node.releases import HANDLE_LOOKUP
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import GDRDRV, PERSISTENT_MAPPINGS, UNSAFE_ALLOWED, driver
-from pytest_gdrcopy.units import GPU_PAGE, version_key
+from pytest_gdrcopy.results.codes.defects import DefectCode
+from pytest_gdrcopy.results.versions import numbers
+from pytest_gdrcopy.target import Target
+from pytest_gdrcopy.units import GPU_PAGE
 
 from .support import filled, refused, unknown_values
 
@@ -32,8 +33,8 @@ def each_of(*names: str) -> pytest.MarkDecorator:
 
 
 @pytest.fixture
-def file(gdr_library: Library, _workbench: Workbench) -> DriverFile:
-    return _workbench.open_driver()
+def file(gdr_library: Library, _gpu_session: GpuSession) -> DriverFile:
+    return _gpu_session.open_driver()
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def test_a_passed_fd_is_refused(file: DriverFile, buffer: Buffer, gdr_peer: Peer
     handle = pin_after_control(file, buffer, operation)
 
     with refused(errno.EACCES):
-        gdr_peer.call(attempt, gdr_peer._workbench.host, gdr_peer.send_fd(file.fd), operation, buffer.address, handle)
+        gdr_peer.call(attempt, gdr_peer._gpu_session.host, gdr_peer.send_fd(file.fd), operation, buffer.address, handle)
 
     assert_still_usable(file, buffer, handle)
 
@@ -125,7 +126,7 @@ def test_the_driver_accepts_every_library_of_its_series(file: DriverFile, gdr_ta
     """The version ioctl gives the module's own version, and asks for no library newer than that."""
     own, oldest_library = (divmod(number, 1 << 16) for number in file.ask("version"))
 
-    assert own == version_key(gdr_target.node.driver.version)[:2]
+    assert own == numbers(gdr_target.node.driver.version)[:2]
     assert (2, 0) <= oldest_library <= own
 
 
@@ -199,8 +200,8 @@ def test_a_released_handle_does_not_reach_another_pin(
     file.pin(buffer.address, SPAN)
     released = file.pin(buffer.address, GPU_PAGE)
     file.ask("unpin", released)
-    known = HANDLE_LOOKUP in gdr_target.flavor.defects
-    request.applymarker(pytest.mark.xfail(known, reason=f"known defect [{HANDLE_LOOKUP}]", strict=False))
+    known = DefectCode.HANDLE_LOOKUP in gdr_target.flavor.defects
+    request.applymarker(pytest.mark.xfail(known, reason=f"known defect [{DefectCode.HANDLE_LOOKUP}]", strict=False))
 
     with refused(errno.EINVAL):
         file.ask("info", released)

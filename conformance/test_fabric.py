@@ -8,8 +8,8 @@ from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import FABRIC, feature
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK
 
 from .support import assert_same, filled

@@ -6,11 +6,11 @@ import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Library
-from pytest_gdrcopy.host import open_files
+from pytest_gdrcopy.isolation.fork_server import PeerForkServer
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.process import Channel, Child
-from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import Requirement, requires, upstream
-from pytest_gdrcopy.plugin.serving import SERVER
+from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import (
     ANY_LENGTH,
     DMABUF,
@@ -72,12 +72,12 @@ def test_a_dmabuf_pin_takes_one_fd(gdr: Connection, gpu_buffer: Buffer) -> None:
     ],
 )
 def test_gpu_memory_and_pins_come_back(
-    gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _workbench: Workbench, by: str
+    gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _gpu_session: GpuSession, by: str
 ) -> None:
     """Once its pins are released, in either order, mapped or not, or by the close, freed memory is free again."""
 
     def hold() -> Release:
-        gdr = gdr_library.open(_workbench.target.flavor.backend)
+        gdr = gdr_library.open(_gpu_session.target.flavor.backend)
         buffer = pinned(gpu, gdr, gpu_allocator)
 
         for pin in gdr._pins if by.endswith("while-mapped") else ():
@@ -90,11 +90,11 @@ def test_gpu_memory_and_pins_come_back(
         steps: list[Release] = [(lambda: gdr.close(release=False)) if by.startswith("close") else unpin, buffer.free]
         return lambda: [step() for step in (steps[::-1] if by == "unpin-after-the-free" else steps)]
 
-    assert_comes_back(gauges(_workbench, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
 
 
 @requires(ANY_LENGTH, IDLE_GPU, room(HELD))
-def test_pins_that_could_not_be_mapped_come_back(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+def test_pins_that_could_not_be_mapped_come_back(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """Unaligned pins, and pins whose map was refused, hold no memory after the unpin."""
 
     def hold() -> Release:
@@ -105,11 +105,11 @@ def test_pins_that_could_not_be_mapped_come_back(gpu: Device, gdr: Connection, _
                 pin.map(2 * HELD if gdr.backend == "gdrdrv" else 0)
         return lambda: [step() for step in (*(pin.unpin for pin in pins), buffer.free)]
 
-    assert_comes_back(gauges(_workbench, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
 
 
 @requires(PIN_COUNTER, IDLE_GPU)
-def test_an_unpin_does_not_wait_for_the_free(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+def test_an_unpin_does_not_wait_for_the_free(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """The driver's count of pins falls at the unpin, while the memory lives on, and a refused pin adds none."""
     buffer = gpu.allocate(GPU_PAGE)
 
@@ -120,18 +120,18 @@ def test_an_unpin_does_not_wait_for_the_free(gpu: Device, gdr: Connection, _work
                 gdr.pin(GPU_PAGE, GPU_PAGE)
         return lambda: [pin.unpin() for pin in pins]  # type: ignore[func-returns-value]
 
-    assert_comes_back([gauge for gauge in gauges(_workbench, HELD, PINS) if gauge.unit == "pins"], hold)
+    assert_comes_back([gauge for gauge in gauges(_gpu_session, HELD, PINS) if gauge.unit == "pins"], hold)
 
 
 @requires(GDRDRV, FOREIGN_CLOSE, FOREIGN_RELEASE, IDLE_GPU, room(HELD))
 @upstream("leakage_pin_pages_fork")
 def test_pins_come_back_when_a_fork_closes_last(
-    gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _workbench: Workbench
+    gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
     """When the owner closes its fd without unpinning, and a forked child closes it last, the pins are released."""
 
     def hold() -> Release:
-        file = _workbench.open_driver()
+        file = _gpu_session.open_driver()
 
         def close_on_request(channel: Channel) -> None:
             channel.recv()
@@ -151,18 +151,18 @@ def test_pins_come_back_when_a_fork_closes_last(
 
         return release
 
-    assert_comes_back(gauges(_workbench, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
 
 
 @requires(PEER, IDLE_GPU, room(2 * HELD))
 def test_everything_comes_back_after_a_kill(
-    gpu: Device, gdr: Connection, _workbench: Workbench, request: pytest.FixtureRequest
+    gpu: Device, gdr: Connection, _gpu_session: GpuSession, _fork_server: PeerForkServer
 ) -> None:
     """A process that is killed with live mappings leaves no pin and no memory held, and ours are untouched."""
-    ours, nursery = mapped(gpu, gdr), request.config.stash[SERVER].nursery
+    ours = mapped(gpu, gdr)
 
     def hold() -> Release:
-        peer = nursery.new_peer()  # the memory that a warm peer's context gives back would hide a leak
+        peer = _fork_server.new_peer()  # the memory that a warm peer's context gives back would hide a leak
         peer.gdr.pin(pinned(peer.gpu, peer.gdr, Allocator.CUMEMALLOC)).map()
 
         def release() -> None:
@@ -171,15 +171,13 @@ def test_everything_comes_back_after_a_kill(
 
         return release
 
-    assert_comes_back(gauges(_workbench, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
 
 
 @requires(PEER, SHARED_GPU)
-def test_a_kill_leaves_the_survivors_mapping_alone(
-    gpu: Device, gdr: Connection, request: pytest.FixtureRequest
-) -> None:
+def test_a_kill_leaves_the_survivors_mapping_alone(gpu: Device, gdr: Connection, _fork_server: PeerForkServer) -> None:
     """A process that is killed with a live mapping takes nothing of ours with it."""
-    peer = request.config.stash[SERVER].nursery.new_peer()
+    peer = _fork_server.new_peer()
     ours = mapped(gpu, gdr)
     mapped(peer.gpu, peer.gdr)
 

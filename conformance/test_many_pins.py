@@ -10,8 +10,9 @@ from pytest_gdrcopy.cuda import Allocator, Buffer, CudaError, Device
 from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
 from pytest_gdrcopy.gdr import Connection, GdrError
 from pytest_gdrcopy.markers import Requirement, diagnoses, requires
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import GDRDRV, IDLE_GPU, room
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GIB, GPU_BLOCK, GPU_PAGE, MIB, format_size
 
 from .support import assert_carries_data, filled, fresh_content, mapped
@@ -26,7 +27,7 @@ MANY_FDS = Requirement(
 )
 
 
-@diagnoses("scattered-pages", "EAGAIN")
+@diagnoses(CaseCode.SCATTERED_PAGES, "EAGAIN")
 @requires(room(16 * MIB))
 def test_overlapping_pins_each_show_their_own_range(gdr: Connection, gpu_buffer: Buffer) -> None:
     """Pins that overlap in every way can be mapped at once, and each shows its own pages."""
@@ -39,7 +40,7 @@ def test_overlapping_pins_each_show_their_own_range(gdr: Connection, gpu_buffer:
         assert mapping.probe().shows(content[offset : offset + size])
 
 
-@diagnoses("scattered-pages", "EAGAIN")
+@diagnoses(CaseCode.SCATTERED_PAGES, "EAGAIN")
 @requires(room(32 * MIB))
 def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """A large buffer, allocated among the holes that others left, can be mapped again and again."""

@@ -10,10 +10,10 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping, MappingType, Pin, PinFlags
 from pytest_gdrcopy.hostmem import locate
-from pytest_gdrcopy.isolation.workbench import Workbench
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import ANY_LENGTH, COHERENT, FORCE_PCIE, GDRDRV, SMALL_PINS, X86, driver, library
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
 from .support import assert_carries_data, filled, mapped, pins_by_each_call, quick, refused, unknown_values
@@ -103,12 +103,12 @@ def test_part_of_a_pin_can_be_mapped(pin: Pin, gpu_buffer: Buffer, size: int) ->
     assert pin.info() == before
 
 
-def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _workbench: Workbench) -> None:
+def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _gpu_session: GpuSession) -> None:
     """A mapping takes the host pages that its size needs, shared and writable, and no more."""
     for size in 1, GPU_PAGE, GPU_PAGE + 1, SPAN:
         with pin.map(size) as mapping:
-            end = mapping.address + round_up(size, _workbench.host.page_size)
-            region = re.search(rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", _workbench.host.read("/proc/self/maps"))
+            end = mapping.address + round_up(size, _gpu_session.host.page_size)
+            region = re.search(rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", _gpu_session.host.read("/proc/self/maps"))
             assert region
             assert (int(region[1], 16), region[2]) == (end, "rw-s")
 

@@ -9,8 +9,8 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.gdr import Connection, GdrError
 from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import ANY_LENGTH, GDRDRV, NOT_COHERENT, feature, room
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, MIB, round_up
 
 from .kinds import address_of, kinds

@@ -10,8 +10,8 @@ from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Pin, PinFlags
 from pytest_gdrcopy.hostmem import locate
 from pytest_gdrcopy.markers import Requirement, requires, upstream
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import ANY_LENGTH, DMABUF, FORCE_PCIE, GDRDRV, OLD_CALLS, X86, library
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
 from .support import assert_carries_data, assert_same, filled, pins_by_each_call, quick, refused

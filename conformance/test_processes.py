@@ -9,9 +9,9 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.driverfile import ask
 from pytest_gdrcopy.gdr import Connection, Pin
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.isolation.process import run_forked
-from pytest_gdrcopy.isolation.workbench import Workbench
 from pytest_gdrcopy.markers import requires, upstream
 from pytest_gdrcopy.requirements import GDRDRV
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
@@ -25,14 +25,14 @@ THEIRS = 0x6B
 @requires(GDRDRV)
 @upstream("invalidation_fork_after_gdr_map")
 def test_a_fork_does_not_inherit_a_mapping(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator, _workbench: Workbench
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
     """A forked child has no page of its parent's mappings, whatever their size, and the parent keeps them all."""
     ours = [mapped(gpu, gdr, gpu_allocator, pages * GPU_PAGE) for pages in (1, 7, 33)]
     gdr.pin(ours[0].buffer).map(8)
     mappings_by_v2(gdr, ours[0].mapping)
 
-    seen, held = run_forked(lambda: ([each.mapping.probe() for each in ours], _workbench.host.holdings()))
+    seen, held = run_forked(lambda: ([each.mapping.probe() for each in ours], _gpu_session.host.holdings()))
 
     assert not any(probe.shows(each.content) for probe, each in zip(seen, ours, strict=True))
     assert [item for item in held if item.startswith("mapping")] == []
@@ -75,12 +75,12 @@ def test_a_fork_cannot_use_its_parents_connection(gpu: Device, gdr: Connection, 
 
 
 @requires(GDRDRV)
-def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """When a child closes the connection's fd and exits, or a copy of it is closed, pins and mappings go on working."""
     ours = mapped(gpu, gdr)
-    (fd,) = _workbench.host.driver_fds()
+    (fd,) = _gpu_session.host.driver_fds()
 
-    run_forked(lambda: _workbench.host.close_driver(fd))
+    run_forked(lambda: _gpu_session.host.close_driver(fd))
     os.close(os.dup(fd))
 
     assert ours.is_visible()
@@ -89,7 +89,7 @@ def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _wo
 
 @requires(GDRDRV)
 @upstream("invalidation_fork_child_gdr_pin_parent_with_tokens")
-def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _workbench: Workbench) -> None:
+def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """A process that knows another's address and P2P tokens cannot pin that memory."""
     ours = mapped(gpu, gdr)
     address, tokens = ours.buffer.address, ours.buffer.p2p_tokens()
@@ -97,10 +97,10 @@ def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _workbe
     with refused():
         run_forked(lambda: gdr.library.open("gdrdrv").pin(address, GPU_PAGE, tokens=tokens).handle)
     with refused():  # library 2.6 drops the tokens, so also put it to the driver
-        run_forked(lambda: ask(_workbench.host, _workbench.host.open_driver(), "pin", address, GPU_PAGE, *tokens))
+        run_forked(lambda: ask(_gpu_session.host, _gpu_session.host.open_driver(), "pin", address, GPU_PAGE, *tokens))
 
 
-def through_a_borrowed_fd(theirs: Workbench, borrowed: int, allocator: Allocator, call: str) -> None:
+def through_a_borrowed_fd(theirs: GpuSession, borrowed: int, allocator: Allocator, call: str) -> None:
     """In the peer. Its first pin has the same handle as ours, so with our fd its calls mean our pin."""
     buffer = theirs.gpu.allocate(GPU_PAGE, allocator)
     known = theirs.host.driver_fds()
@@ -116,13 +116,13 @@ def through_a_borrowed_fd(theirs: Workbench, borrowed: int, allocator: Allocator
         os.close(saved)
 
 
-def lend_the_fd(ours: Workbench, peer: Peer, allocator: Allocator, call: str) -> None:
+def lend_the_fd(ours: GpuSession, peer: Peer, allocator: Allocator, call: str) -> None:
     buffer = ours.gpu.allocate(GPU_PAGE, allocator)
     pin = ours.gdr.pin(buffer)
     (fd,) = ours.host.driver_fds()
 
     with refused(errno.EACCES):
-        peer.call(through_a_borrowed_fd, peer._workbench, peer.send_fd(fd), allocator, call)
+        peer.call(through_a_borrowed_fd, peer._gpu_session, peer.send_fd(fd), allocator, call)
 
     assert_carries_data(buffer, pin.map())
 
@@ -130,19 +130,19 @@ def lend_the_fd(ours: Workbench, peer: Peer, allocator: Allocator, call: str) ->
 @requires(GDRDRV)
 @upstream("invalidation_unix_sock_shared_fd_gdr_pin_buffer")
 def test_a_passed_fd_cannot_pin(
-    gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _workbench: Workbench
+    gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
     """A process that was sent the connection's fd gets EACCES when it pins its own memory through it."""
-    lend_the_fd(_workbench, gdr_peer, gpu_allocator, "pin")
+    lend_the_fd(_gpu_session, gdr_peer, gpu_allocator, "pin")
 
 
 @requires(GDRDRV)
 @upstream("invalidation_unix_sock_shared_fd_gdr_map")
 def test_a_passed_fd_cannot_map(
-    gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _workbench: Workbench
+    gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
     """A process that was sent the connection's fd gets EACCES when it maps the sender's pin."""
-    lend_the_fd(_workbench, gdr_peer, gpu_allocator, "map")
+    lend_the_fd(_gpu_session, gdr_peer, gpu_allocator, "map")
 
 
 @upstream("invalidation_fork_access_after_free")

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping, Pin
 from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.node.target import Target
 from pytest_gdrcopy.requirements import room
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
 from .support import assert_same, extended

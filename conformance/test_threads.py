@@ -3,12 +3,13 @@
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-from pytest_gdrcopy.bench.figures import WRITE
 from pytest_gdrcopy.bench.timing import time_gdr_copy
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.hostmem import locate
 from pytest_gdrcopy.markers import diagnoses, upstream
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.figures import WRITE
 from pytest_gdrcopy.units import GPU_PAGE
 
 from .support import assert_carries_data, assert_same, filled, fresh_content, in_threads, mapped, quick, refused
@@ -18,7 +19,7 @@ HAMMERING_TIME = 0.02
 
 
 @quick
-@diagnoses("thread-check", "EACCES")
+@diagnoses(CaseCode.THREAD_CHECK, "EACCES")
 @upstream("basic_child_thread_pins_buffer")
 def test_any_thread_can_use_the_connection(gdr: Connection, gpu_buffer: Buffer) -> None:
     """Other threads can pin, map, release and close: alone, one after another, and side by side."""
@@ -36,7 +37,7 @@ def test_any_thread_can_use_the_connection(gdr: Connection, gpu_buffer: Buffer) 
     in_threads(lambda _: (gdr.close(), gpu_buffer.free()))  # type: ignore[func-returns-value]
 
 
-@diagnoses("thread-check", "EACCES")
+@diagnoses(CaseCode.THREAD_CHECK, "EACCES")
 def test_a_connection_outlives_the_thread_that_opened_it(gdr: Connection, gpu_buffer: Buffer) -> None:
     """A connection that was opened by a thread that has ended goes on working."""
     (connection,) = in_threads(lambda _: gdr.library.open(gdr.backend))

@@ -7,10 +7,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pytest_gdrcopy.node.codes import CODES
-from pytest_gdrcopy.plugin.options import OPTIONS
+from pytest_gdrcopy.options.table import OPTIONS
 from pytest_gdrcopy.plugin.suite import PACKAGE, suite_folder
 from pytest_gdrcopy.requirements import PEER
+from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.sim.faults import FAULTS
 from pytest_gdrcopy.sim.flavors import FLAVORS, HEALTHY
 
@@ -59,12 +59,12 @@ def cases() -> Iterator[str]:
 
 def findings() -> Iterator[str]:
     for name, code in CODES.items():
-        yield from (f"## {name}", "", f"**{code.severity}**: {code.title}.{_BLOCKS[code.blocks]}", "")
-        yield from ("```text", code.remedy, "```", "")
+        yield from (f"## {name}", "", f"**{code.spec.severity}**: {code.spec.title}.{_BLOCKS[code.spec.blocks]}", "")
+        yield from ("```text", code.spec.remedy, "```", "")
 
 
 def options() -> Iterator[str]:
-    rows = [(f"`--gdr-{name}{f'={form}' if form else ''}`", meaning) for name, (form, meaning) in OPTIONS.items()]
+    rows = [(f"`{option.flag}{f'={option.form}' if option.form else ''}`", option.help) for option in OPTIONS.values()]
     yield from table(["Option", "Meaning"], rows)
 
 
@@ -74,8 +74,15 @@ def simulator() -> Iterator[str]:
     yield from table(["Flavor", "Node", "In `all`"], flavors)
     yield from ("## Faults", "")
     faults = [
-        (f"`{name}`", f.layer, f.description, f.place + ", with `--gdr-bench`" * f.needs_benchmarks, f.verdict)
-        for name, f in FAULTS.items()
+        (
+            f"`{name}`",
+            type(fault).__name__.removesuffix("Fault").lower(),
+            spec.description,
+            spec.place.name + ", with `--gdr-bench`" * spec.needs_benchmarks,
+            spec.verdict,
+        )
+        for name, fault in FAULTS.items()
+        if (spec := fault.spec).public
     ]
     yield from table(["Fault", "In", "What goes wrong", "Shows on", "Verdict"], faults)
 

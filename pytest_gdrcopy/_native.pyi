@@ -2,20 +2,6 @@
 
 from collections.abc import Callable
 
-_Clocking = tuple[int, int, int, int, int]  # samples' address, least, most, budget in ns, calls a sample
-_Five = tuple[int, int, int, int, int]
-
-NO_ANSWER: int
-
 def under_one_guard(function: Callable[[], None], /) -> None: ...
 def move(to: int, source: int, size: int, width: int, /) -> int: ...
 def copy(function: int, handle: int, to: int, source: int, size: int, /) -> int: ...
-def time_copies(
-    clocking: _Clocking, function: int, handle: int, to: int, source: int, size: int, /
-) -> tuple[int, int]: ...
-def time_api(
-    clocking: _Clocking, functions: _Five, connection: int, address: int, size: int, map_flags: int, /
-) -> tuple[int, int, int]: ...
-def time_pings(
-    clocking: _Clocking, payload: _Five, flag: int, reply: int, sequence: int, patience: int, /
-) -> tuple[int, int, int]: ...

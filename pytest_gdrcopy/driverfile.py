@@ -4,7 +4,7 @@ import struct
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from .host import Host
+from pytest_gdrcopy.host import Host
 
 
 class Request(NamedTuple):

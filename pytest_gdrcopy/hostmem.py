@@ -7,6 +7,7 @@ from contextlib import ExitStack, suppress
 
 Bytes = bytes | bytearray | memoryview
 MAP_FIXED = 0x10
+_MEMFD_CREATE = {"x86_64": 319, "aarch64": 279, "ppc64le": 360}  # glibc wraps it only from 2.27
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -85,3 +86,10 @@ def hide_from_forks(address: int, size: int) -> None:
 def _check(succeeded: bool) -> None:
     if not succeeded:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def memory_file(name: str) -> int:
+    """An fd of a new file in memory. conda-forge's Python has no `os.memfd_create`."""
+    fd: int = _libc.syscall(ctypes.c_long(_MEMFD_CREATE[os.uname().machine]), name.encode(), ctypes.c_long(1))
+    _check(fd >= 0)
+    return fd

@@ -1,11 +1,13 @@
 """How a case says what it needs, and what it stands for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import pytest
 
-from .node.target import Target
+from pytest_gdrcopy.options.settings import Settings
+from pytest_gdrcopy.results.findings import Code
+from pytest_gdrcopy.target import Target
 
 MARKERS = (
     "gdr_requires(*requirements): not applicable unless all hold; written with pytest_gdrcopy.testing.requires",
@@ -17,6 +19,8 @@ MARKERS = (
     "gdr_cuda_only: needs no GDRCopy (set by the plugin, for use with -m)",
     "gdr_consumer(name): replays a consumer; its failure counts only with --gdr-consumers",
     "gdr_diagnoses(code, symptom): the finding that a failure of this case points to",
+    "gdr_alone(*requirements): has the node to itself, if all hold, because it times or reads something node-wide",
+    "gdr_by_settings(name, values): the parameters that `values(settings)` gives; private",
 )
 
 
@@ -26,7 +30,7 @@ class Requirement:
 
     description: str
     holds: Callable[[Target], bool]
-    blocked_by: tuple[str, ...] = ()
+    blocked_by: tuple[Code, ...] = ()
 
 
 def requires(*requirements: Requirement) -> pytest.MarkDecorator:
@@ -41,6 +45,16 @@ def upstream(*names: str) -> pytest.MarkDecorator:
     return pytest.mark.gdr_upstream(*names)
 
 
-def diagnoses(code: str, symptom: str) -> pytest.MarkDecorator:
+def alone(*requirements: Requirement) -> pytest.MarkDecorator:
+    """No other case runs on the node meanwhile; with `requirements`, only where they all hold."""
+    return pytest.mark.gdr_alone(*requirements)
+
+
+def by_settings(name: str, values: Callable[[Settings], Iterable[object]]) -> pytest.MarkDecorator:
+    """Parametrize the argument `name`, if the case has it, with values that depend on the run's options."""
+    return pytest.mark.gdr_by_settings(name, values)
+
+
+def diagnoses(code: Code, symptom: str) -> pytest.MarkDecorator:
     """A failure whose message matches the regular expression `symptom` points to that finding."""
     return pytest.mark.gdr_diagnoses(code, symptom)

@@ -3,7 +3,7 @@
 import functools
 import random
 
-from .hostmem import Bytes
+from pytest_gdrcopy.hostmem import Bytes
 
 # A prime, so that no two pages of any buffer that we use hold the same bytes.
 _PERIOD = 262_139

@@ -2,10 +2,13 @@
 
 import re
 
-from .errors import check_unsigned
-from .markers import Requirement
-from .node import releases
-from .units import format_size, version_key
+from pytest_gdrcopy.errors import check_unsigned
+from pytest_gdrcopy.markers import Requirement
+from pytest_gdrcopy.results.codes.defects import DefectCode
+from pytest_gdrcopy.results.codes.fabric import FabricCode
+from pytest_gdrcopy.results.findings import Code
+from pytest_gdrcopy.results.versions import at_least
+from pytest_gdrcopy.units import format_size
 
 GDRDRV = Requirement("the gdrdrv backend", lambda t: t.flavor.backend == "gdrdrv")
 DMABUF = Requirement("the dma-buf backend", lambda t: t.flavor.backend == "dmabuf")
@@ -19,7 +22,7 @@ FORCE_PCIE = Requirement(
     lambda t: (
         bool(t.flavor.claims_force_pcie)
         and COHERENT.holds(t)
-        and version_key(t.gpu.compute_capability) >= (10,)
+        and at_least(t.gpu.compute_capability, "10")
         and not t.gpu.mig
     ),
 )
@@ -31,7 +34,7 @@ PIN_COUNTER = Requirement(
 FABRIC = Requirement(
     "a multi-node NVLink fabric",
     lambda t: t.node.imex is not None and "fabric-handles" in t.gpu.features,
-    blocked_by=("fabric-not-ready", "imex-no-channel", "imex-daemon-not-ready"),
+    blocked_by=(FabricCode.FABRIC_NOT_READY, FabricCode.IMEX_NO_CHANNEL, FabricCode.IMEX_DAEMON_NOT_READY),
 )
 UNSAFE_ALLOWED = Requirement("--gdr-allow-unsafe", lambda t: t.settings.allow_unsafe)
 
@@ -60,15 +63,15 @@ def room(size: int) -> Requirement:
     return Requirement(f"{format_size(size)} to spare, of GPU memory and of BAR1", lambda t: t.room >= size)
 
 
-def _without(code: str, *, harmful: bool = False) -> Requirement:
+def _without(code: Code, *, harmful: bool = False) -> Requirement:
     return Requirement(
         f"a release without the defect [{code}]" + (", or --gdr-allow-unsafe" if harmful else ""),
         lambda t: code not in t.flavor.defects or (harmful and t.settings.allow_unsafe),
     )
 
 
-RELEASE_WHILE_MAPPED = _without(releases.USE_AFTER_FREE, harmful=True)
-FOREIGN_CLOSE = _without(releases.PIN_LEAK, harmful=True)
-ANY_LENGTH = _without(releases.UNROUNDED_PIN)
-SMALL_PINS = _without(releases.SHARED_HANDLE)
-OLD_CALLS = _without(releases.DMABUF_CALLS)
+RELEASE_WHILE_MAPPED = _without(DefectCode.USE_AFTER_FREE, harmful=True)
+FOREIGN_CLOSE = _without(DefectCode.PIN_LEAK, harmful=True)
+ANY_LENGTH = _without(DefectCode.UNROUNDED_PIN)
+SMALL_PINS = _without(DefectCode.SHARED_HANDLE)
+OLD_CALLS = _without(DefectCode.DMABUF_CALLS)

@@ -1,9 +1,9 @@
 """What your own tests import, beside `pytest_gdrcopy.cuda` and `pytest_gdrcopy.gdr`."""
 
-from .isolation.peer import Peer
-from .markers import requires
-from .patterns import difference, pattern
-from .requirements import (
+from pytest_gdrcopy.isolation.peer import Peer
+from pytest_gdrcopy.markers import requires
+from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.requirements import (
     COHERENT,
     DMABUF,
     FORCE_PCIE,

@@ -1,4 +1,4 @@
-"""Sizes, times, rates and versions, to and from text. Every unit that we print is unambiguous."""
+"""Sizes, times and rates, to and from text. Every unit that we print is unambiguous."""
 
 import re
 
@@ -44,8 +44,3 @@ def format_time(nanoseconds: float) -> str:
 
 def mib_per_second(size: int, nanoseconds: float) -> float:
     return size / MIB / (nanoseconds * 1e-9)
-
-
-def version_key(version: str | None) -> tuple[int, ...]:
-    """A version as numbers; an unknown one sorts before every other."""
-    return tuple(int(part) for part in re.findall(r"[0-9]+", version or ""))

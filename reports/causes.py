@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pytest_gdrcopy.document import Case, Finding, Report
-from pytest_gdrcopy.verdict import counting
+from pytest_gdrcopy.results.findings import Finding, counting
+from pytest_gdrcopy.results.report import Report, claim_of
 
 Weight = Literal["fail", "inconclusive", "warning"]
 WEIGHTS: tuple[Weight, ...] = ("fail", "inconclusive", "warning")
@@ -21,45 +21,41 @@ class Cause:
     nodes: list[str] = field(default_factory=list)
 
 
-def claim_of(case: Case) -> str:
-    return case["id"].partition("[")[0]
-
-
 def causes_of(part: Report) -> list[Cause]:
     """The causes on one node, the gravest first. A node that did not pass always has one."""
     causes: dict[str, Cause] = {}
 
     def add(key: str, weight: Weight, title: str, evidence: str = "", remedy: str = "") -> Cause:
-        return causes.setdefault(key, Cause(key, weight, title, evidence, remedy, nodes=[part["node"]["name"]]))
+        return causes.setdefault(key, Cause(key, weight, title, evidence, remedy, nodes=[part.node.name]))
 
     def add_finding(finding: Finding, weight: Weight) -> Cause:
-        key = f"doctor::{finding['code']}"
-        return add(key, weight, finding["title"], finding["evidence"], finding["remedy"])
+        key = f"doctor::{finding.code}"
+        return add(key, weight, finding.title, finding.evidence, finding.remedy)
 
-    for finding in counting(part["findings"], "error"):
+    for finding in counting(part.findings, "error"):
         add_finding(finding, "fail")
-    explanations = {finding["case"]: finding for finding in part["findings"] if finding["case"]}
-    for case in (case for case in part["cases"] if case["outcome"] == "failed"):
-        if explanation := explanations.get(case["id"]):
+    explanations = {case: finding for finding in part.findings for case in finding.cases}
+    for case in (case for case in part.cases if case.outcome == "failed"):
+        if explanation := explanations.get(case.id):
             add_finding(explanation, "fail").cases += 1
         else:
-            claim = part["claims"].get(claim_of(case))
+            claim = part.claims.get(claim_of(case))
             title = f"Does not hold: {claim}" if claim else f"{claim_of(case)} failed"
-            add(claim_of(case), "fail", title, case["message"]).cases += 1
-    for rule in part["rules"]:
-        if rule["outcome"] == "failed":
-            add(rule["id"], "fail", f"The rule {rule['id']} is not met", rule["message"])
-    if not part["complete"]:
+            add(claim_of(case), "fail", title, case.message).cases += 1
+    for rule in part.rules:
+        if rule.outcome == "failed":
+            add(rule.id, "fail", f"The rule {rule.id} is not met", rule.message)
+    if not part.complete:
         add("run::incomplete", "inconclusive", "The run was cut short", evidence="Run it again.")
-    for finding in counting(part["findings"], "inconclusive"):
+    for finding in counting(part.findings, "inconclusive"):
         add_finding(finding, "inconclusive")
-    for case in (case for case in part["cases"] if case["outcome"] == "blocked"):
-        key = f"doctor::{case['blocked_by']}" if case["blocked_by"] else "run::blocked"
-        add(key, "inconclusive", "Cases could not run", case["message"]).cases += 1
-    if part["verdict"] != "pass" and not any(cause.weight == part["verdict"] for cause in causes.values()):
-        add(f"run::{part['reason']}", part["verdict"], part["reason"][:1].upper() + part["reason"][1:])
-    for finding in part["findings"]:
-        if finding["severity"] == "warning" and not finding["waived"]:
+    for case in (case for case in part.cases if case.outcome == "blocked"):
+        key = f"doctor::{case.blocked_by}" if case.blocked_by else "run::blocked"
+        add(key, "inconclusive", "Cases could not run", case.message).cases += 1
+    if part.verdict != "pass" and not any(cause.weight == part.verdict for cause in causes.values()):
+        add(f"run::{part.reason}", part.verdict, part.reason[:1].upper() + part.reason[1:])
+    for finding in part.findings:
+        if finding.severity == "warning" and not finding.waived:
             add_finding(finding, "warning")
     return sorted(causes.values(), key=lambda cause: WEIGHTS.index(cause.weight))
 

@@ -1,14 +1,15 @@
 """Findings that only measurements can give."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..document import Finding, Measurement
-from ..node.codes import finding
-from ..node.facts import NodeFacts
-from ..units import KIB, format_size, format_time, mib_per_second
-from .figures import READ, WRITE
+from pytest_gdrcopy.results.codes.speed import SpeedCode
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.figures import READ, WRITE
+from pytest_gdrcopy.results.findings import Finding, finding
+from pytest_gdrcopy.results.links import class_medians
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.units import KIB, format_size, format_time, mib_per_second
 
 # Healthy write-combined mappings take 9 GiB/s and more; an uncached one is about 70 times slower.
 WRITE_COMBINING_FLOOR = 1024  # MiB/s
@@ -20,53 +21,46 @@ def analyse(node: NodeFacts, measurements: list[Measurement]) -> Iterator[Findin
     idle = {gpu.ordinal for gpu in node.gpus if not gpu.other_processes}
     by_gpu = defaultdict(list)
     for m in measurements:
-        if m["gpu"] in idle and m["placement"] != "far":
-            by_gpu[m["gpu"]].append(m)
+        if m.gpu in idle and not m.far:
+            by_gpu[m.gpu].append(m)
     for gpu, own in by_gpu.items():
         for code, evidence in (
-            ("write-combining-lost", _lost_write_combining(own)),
-            ("unstable-latency", _stalls(own)),
+            (SpeedCode.WRITE_COMBINING_LOST, _lost_write_combining(own)),
+            (SpeedCode.UNSTABLE_LATENCY, _stalls(own)),
         ):
             if evidence:
                 yield finding(node.name, code, evidence, gpu)
-    between_idle = [m for m in measurements if m["gpu"] in idle and m["peer_gpu"] in idle]
+    between_idle = [m for m in measurements if m.gpu in idle and m.peer_gpu in idle]
     for slow in _slow_links(node.name, between_idle):
         if any(gpu.other_processes is None for gpu in node.gpus):
-            slow["severity"] = "inconclusive"
-            slow["evidence"] += ", but a job that cannot be seen from here may be using the link"
+            slow.severity = "inconclusive"
+            slow.evidence += ", but a job that cannot be seen from here may be using the link"
         yield slow
 
 
 def _lost_write_combining(measurements: list[Measurement]) -> str | None:
     """By the best large write of all, so that a busy CPU cannot fail a healthy mapping."""
-    large = [m for m in measurements if m["name"] == WRITE and m["mapping_type"] == "wc" and m["size"] >= 64 * KIB]
-    best = max((mib_per_second(m["size"], m["min_ns"] or m["median_ns"]) for m in large), default=None)
+    large = [m for m in measurements if m.name == WRITE and m.mapping_type == "wc" and m.size >= 64 * KIB]
+    best = max((mib_per_second(m.size, m.min_ns or m.median_ns) for m in large), default=None)
     if best is None or best >= WRITE_COMBINING_FLOOR:
         return None
     return f"the fastest write of 64 KiB or more ran at {best:.0f} MiB/s; the floor is {WRITE_COMBINING_FLOOR}"
 
 
 def _stalls(measurements: list[Measurement]) -> str | None:
-    small = [m for m in measurements if m["name"] in (READ, WRITE) and m["size"] <= 4 * KIB]
-    stalling = [m for m in small if (m["p99_ns"] or 0) > max(_STALL_NS, _STALL_FACTOR * m["median_ns"])]
+    small = [m for m in measurements if m.name in (READ, WRITE) and m.size <= 4 * KIB]
+    stalling = [m for m in small if (m.p99_ns or 0) > max(_STALL_NS, _STALL_FACTOR * m.median_ns)]
     if not stalling:
         return None
-    m = max(stalling, key=lambda m: m["p99_ns"] or 0)
-    times = f"median {format_time(m['median_ns'])}, p99 {format_time(m['p99_ns'] or 0)}"
-    return f"{m['name']} of {format_size(m['size'])}: {times}"
+    m = max(stalling, key=lambda m: m.p99_ns or 0)
+    times = f"median {format_time(m.median_ns)}, p99 {format_time(m.p99_ns or 0)}"
+    return f"{m.name} of {format_size(m.size)}: {times}"
 
 
 def _slow_links(node: str, measurements: list[Measurement]) -> Iterator[Finding]:
-    classes = defaultdict(list)
-    for m in measurements:
-        if m["link"] not in (None, "local"):
-            classes[m["name"], m["link"]].append((m["size"] / m["median_ns"], m))
-    for (name, link), rates in classes.items():
-        # The higher of two middle values: with two GPUs, a slow direction must not drag the median down.
-        usual = statistics.median_high(rate for rate, _ in rates)
-        for rate, m in rates:
-            if rate < SLOW_LINK * usual:
-                pair = f"gpu{m['gpu']} with gpu{m['peer_gpu']}"
-                yield finding(
-                    node, "slow-link", f"{name}, {pair}: {rate:.1f} GB/s, and the {link} median is {usual:.1f}"
-                )
+    links = [m for m in measurements if m.link not in (None, "local")]
+    medians = class_medians(links)
+    for m in links:
+        if m.gb_per_s < SLOW_LINK * (usual := medians[m.name, m.link]):
+            evidence = f"{m.name}, gpu{m.gpu} with gpu{m.peer_gpu}: {m.gb_per_s:.1f} GB/s"
+            yield finding(node, SpeedCode.SLOW_LINK, f"{evidence}, and the {m.link} median is {usual:.1f}")

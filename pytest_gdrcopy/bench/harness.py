@@ -7,20 +7,26 @@ from typing import Any
 import psutil
 import pytest
 
-from ..cuda import Allocator, Buffer
-from ..gdr import GdrError, LibraryError, Mapping, MappingType
-from ..isolation.workbench import Workbench
-from ..node.codes import Inconclusive
-from ..node.target import Target
-from ..units import GIB, GPU_PAGE, MIB, format_size, round_up
+from pytest_gdrcopy.cuda import Allocator, Buffer
+from pytest_gdrcopy.gdr import GdrError, LibraryError, Mapping, MappingType
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
+from pytest_gdrcopy.results.codes.speed import SpeedCode
+from pytest_gdrcopy.results.findings import Inconclusive
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.notes import CaseNotes, Timed
+from pytest_gdrcopy.target import Target
+from pytest_gdrcopy.units import GIB, GPU_PAGE, MIB, format_size, round_up
+
 from .timing import Timing
 
 
 class Bench:
-    def __init__(self, workbench: Workbench, target: Target, deliver: Callable[[dict[str, Any]], None]) -> None:
+    def __init__(
+        self, gpu_session: GpuSession, target: Target, notes: CaseNotes, is_suspect: Callable[[Measurement], bool]
+    ) -> None:
         self.target, self.settings = target, target.settings.bench
         self.requested_type = MappingType.__members__.get(self.settings.mapping.upper(), MappingType.NONE)
-        self._workbench, self._deliver = workbench, deliver
+        self._gpu_session, self._notes, self.is_suspect = gpu_session, notes, is_suspect
         self._conditions: dict[str, Any] = {"placement": None, "mapping_type": None, "allocator": None}
 
     def bind(self, placement: str) -> None:
@@ -41,23 +47,27 @@ class Bench:
             limits["BAR1's free space"] = gpu.bar1_free or gpu.bar1_total
         for name, limit in limits.items():
             if limit is not None and length > limit:
-                raise Inconclusive("cannot-measure", f"{format_size(size)} is beyond {name}, {format_size(limit)}")
+                raise Inconclusive(
+                    SpeedCode.CANNOT_MEASURE, f"{format_size(size)} is beyond {name}, {format_size(limit)}"
+                )
         if self.settings.allocator == "vmm" and "vmm-rdma" not in gpu.features:
-            raise Inconclusive("cannot-measure", "this GPU cannot pin VMM memory")
+            raise Inconclusive(SpeedCode.CANNOT_MEASURE, "this GPU cannot pin VMM memory")
         self._conditions["allocator"] = self.settings.allocator
-        return self._workbench.gpu.allocate(length, self.settings.allocator)
+        return self._gpu_session.gpu.allocate(length, self.settings.allocator)
 
     def allocate_host(self, size: int) -> Buffer:
         if size > 64 * MIB and size + GIB > psutil.virtual_memory().available:
-            raise Inconclusive("cannot-measure", f"{format_size(size)} is beyond the host's free memory")
-        return self._workbench.gpu.allocate(size, Allocator.PINNED_HOST)
+            raise Inconclusive(SpeedCode.CANNOT_MEASURE, f"{format_size(size)} is beyond the host's free memory")
+        return self._gpu_session.gpu.allocate(size, Allocator.PINNED_HOST)
 
     def map(self, buffer: Buffer) -> Mapping:
         try:
-            pin = self._workbench.gdr.pin(buffer)
+            pin = self._gpu_session.gdr.pin(buffer)
         except GdrError as error:
             if error.errno == errno.ENOMEM and buffer.size > self.target.room:
-                raise Inconclusive("cannot-measure", f"{format_size(buffer.size)} is beyond BAR1: {error}") from None
+                raise Inconclusive(
+                    SpeedCode.CANNOT_MEASURE, f"{format_size(buffer.size)} is beyond BAR1: {error}"
+                ) from None
             raise
         try:
             mapping = pin.map(mapping_type=self.requested_type or None)
@@ -65,7 +75,7 @@ class Bench:
             unusual = self.settings.mapping not in ("default", self.target.flavor.mapping_type)
             if isinstance(error, LibraryError) or (unusual and error.errno in (errno.ENOTSUP, errno.EINVAL)):
                 raise Inconclusive(
-                    "cannot-measure", f"there are no {self.settings.mapping} mappings here: {error}"
+                    SpeedCode.CANNOT_MEASURE, f"there are no {self.settings.mapping} mappings here: {error}"
                 ) from None
             raise
         self._conditions["mapping_type"] = (
@@ -75,20 +85,14 @@ class Bench:
 
     def record(self, name: str, size: int, timing: Timing, **conditions: Any) -> None:
         target = self.target
-        self._deliver(
-            {
-                "node": target.node.name,
-                "name": name,
-                "size": size,
-                **timing.statistics(),
-                "statistic": "median",
-                "simulated": target.node.simulated,
-                "gpu": target.gpu.ordinal,
-                "flavor": target.flavor.name if target.needs_gdrcopy else None,
-                "offset": 0,
-                "peer_gpu": None,
-                "link": None,
-                **self._conditions,
-                **conditions,
-            }
+        measurement = Measurement(
+            node=target.node.name,
+            name=name,
+            size=size,
+            simulated=target.node.simulated,
+            gpu=target.gpu.ordinal,
+            flavor=target.flavor.name if target.needs_gdrcopy else None,
+            **timing.statistics(),
+            **(self._conditions | conditions),
         )
+        self._notes.timed.append(Timed(measurement, timing.thinned()))

@@ -5,7 +5,8 @@ import sys
 import time
 from contextlib import ExitStack
 
-from ..node.codes import Inconclusive
+from pytest_gdrcopy.results.codes.gpu import GpuCode
+from pytest_gdrcopy.results.findings import Inconclusive
 
 # An abstract socket needs no file or permission, is shared by all users, and goes when its process does.
 ADDRESS = "\0pytest-gdrcopy-benchmarks"
@@ -27,4 +28,4 @@ def hold_node_lock() -> ExitStack:
             announced = True
             time.sleep(0.1)
     held.close()
-    raise Inconclusive("gpu-busy", f"another run's benchmarks held this node for {PATIENCE:g} s")
+    raise Inconclusive(GpuCode.GPU_BUSY, f"another run's benchmarks held this node for {PATIENCE:g} s")

@@ -4,17 +4,17 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .. import _native
-from ..cuda import Allocator, Buffer, Device
-from ..cuda.kernels import open_stream, ping_pong_ptx
-from ..gdr import Mapping
-from ..gdr.errors import check_status
-from ..hostmem import locate
-from .figures import WRITE
+from pytest_gdrcopy import _native, _timing
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
+from pytest_gdrcopy.cuda.kernels import STOP, open_stream, ping_pong_ptx
+from pytest_gdrcopy.gdr import Mapping
+from pytest_gdrcopy.gdr.errors import check_status
+from pytest_gdrcopy.hostmem import locate
+from pytest_gdrcopy.results.figures import WRITE
+
 from .timing import Clocking, Timing, measure, sample
 
 PAYLOAD_AT = 4096  # the flag is at the start of the mailbox
-STOP = 0xFFFFFFFF
 _THREADS = 256
 _PATIENCE = 3.0  # for one answer, while the GPU may be serving other contexts
 
@@ -47,10 +47,10 @@ def time_ping_pong(
 
     def loop(clocking: Clocking) -> int:
         nonlocal sequence
-        status, taken, sequence = _native.time_pings(
+        status, taken, sequence = _timing.time_pings(
             clocking, copy, flag, reply.address, sequence, int(_PATIENCE * 1e9)
         )
-        if status == _native.NO_ANSWER:
+        if status == _timing.NO_ANSWER:
             raise NoAnswer(f"the kernel did not answer flag {sequence} within {_PATIENCE:g} s")
         check_status(status, WRITE, flag)
         return taken

@@ -3,46 +3,56 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..document import Measurement
-from ..units import KIB, MIB, format_size, format_time, mib_per_second
-from .figures import API_CALLS, BASELINE_OF, PEER_PREFIX, PING_PONG, PING_PONG_HOST, READ, WRITE, crossover, curve
+from pytest_gdrcopy.results.figures import (
+    API_CALLS,
+    CUMEMCPY_OF,
+    PEER_PREFIX,
+    PING_PONG,
+    PING_PONG_HOST,
+    READ,
+    WRITE,
+    crossover,
+    curve,
+)
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.units import KIB, MIB, format_size, format_time, mib_per_second
 
 _LANDMARKS = 1, 64, 4 * KIB, 128 * KIB, MIB, 16 * MIB
 _MOST_ROWS = 8
 
 
 def tabulate(measurements: list[Measurement]) -> Iterator[str]:
-    label = " (SIMULATED timings)" if any(m["simulated"] for m in measurements) else ""
-    on_one_gpu = [m for m in measurements if m["peer_gpu"] is None]
-    for gpu in dict.fromkeys(m["gpu"] for m in on_one_gpu):
-        own = [m for m in on_one_gpu if m["gpu"] == gpu]
-        for flavor in [name for name in dict.fromkeys(m["flavor"] for m in own) if name] or [""]:
+    label = " (SIMULATED timings)" if any(m.simulated for m in measurements) else ""
+    on_one_gpu = [m for m in measurements if m.peer_gpu is None]
+    for gpu in dict.fromkeys(m.gpu for m in on_one_gpu):
+        own = [m for m in on_one_gpu if m.gpu == gpu]
+        for flavor in [name for name in dict.fromkeys(m.flavor for m in own) if name] or [""]:
             yield f"gpu{gpu}, {flavor or 'without GDRCopy'}{label}"
-            rows = [m for m in own if m["flavor"] in (flavor, None)]
+            rows = [m for m in own if m.flavor in (flavor, None)]
             yield from (f"  {line}" for line in (*_copies(rows), *_others(rows)))
-    yield from _matrices([m for m in measurements if m["name"].startswith(PEER_PREFIX)], label)
+    yield from _matrices([m for m in measurements if m.name.startswith(PEER_PREFIX)], label)
 
 
 def _copies(measurements: list[Measurement]) -> Iterator[str]:
     for name, title in (WRITE, "write"), (READ, "read"):
-        ours, baseline = curve(measurements, name), curve(measurements, BASELINE_OF[name])
+        ours, baseline = curve(measurements, name), curve(measurements, CUMEMCPY_OF[name])
         sizes = sorted(ours or baseline)
         if not sizes:
             continue
         beside = "cuMemcpy" if ours else ""
-        yield _row(title if ours else BASELINE_OF[name], "min", "median", "p99", "max", "MiB/s", beside)
+        yield _row(title if ours else CUMEMCPY_OF[name], "min", "median", "p99", "max", "MiB/s", beside)
         for size in _shown(sizes):
             m = (ours or baseline)[size]
-            times = (format_time(time or 0) for time in (m["min_ns"], m["median_ns"], m["p99_ns"], m["max_ns"]))
-            other = format_time(baseline[size]["median_ns"]) if ours and size in baseline else ""
-            yield _row(format_size(size), *times, f"{mib_per_second(size, m['median_ns']):,.0f}", other)
+            times = (format_time(time or 0) for time in (m.min_ns, m.median_ns, m.p99_ns, m.max_ns))
+            other = format_time(baseline[size].median_ns) if ours and size in baseline else ""
+            yield _row(format_size(size), *times, f"{mib_per_second(size, m.median_ns):,.0f}", other)
         if ours.keys() & baseline.keys():
             turn = crossover(ours, baseline)
             yield f"  cuMemcpy is faster from {format_size(turn)}" if turn else "  cuMemcpy does not overtake it"
         for m in measurements:
-            if m["name"] == name and m["placement"] == "far" and (near := ours.get(m["size"])):
-                far_rate, near_rate = (mib_per_second(m["size"], each["median_ns"]) for each in (m, near))
-                yield f"  {format_size(m['size'])} from the far socket: {far_rate:,.0f} MiB/s; near: {near_rate:,.0f}"
+            if m.name == name and m.far and (near := ours.get(m.size)):
+                far_rate, near_rate = (mib_per_second(m.size, each.median_ns) for each in (m, near))
+                yield f"  {format_size(m.size)} from the far socket: {far_rate:,.0f} MiB/s; near: {near_rate:,.0f}"
 
 
 def _others(measurements: list[Measurement]) -> Iterator[str]:
@@ -50,11 +60,10 @@ def _others(measurements: list[Measurement]) -> Iterator[str]:
     if calls[0]:
         yield _row("API medians", "pin", "map", "get_info", "unmap", "unpin")
     for size in sorted({min(calls[0]), max(calls[0])} if calls[0] else []):
-        yield _row(format_size(size), *(format_time(call[size]["median_ns"]) for call in calls))
+        yield _row(format_size(size), *(format_time(call[size].median_ns) for call in calls))
     for name, title in (PING_PONG, "through GDRCopy"), (PING_PONG_HOST, "through pinned host memory"):
         parts = [
-            f"{format_size(size) if size else 'flag'} {format_time(m['median_ns'])} "
-            f"(p99 {format_time(m['p99_ns'] or 0)})"
+            f"{format_size(size) if size else 'flag'} {format_time(m.median_ns)} (p99 {format_time(m.p99_ns or 0)})"
             for size, m in curve(measurements, name).items()
         ]
         if parts:
@@ -64,7 +73,7 @@ def _others(measurements: list[Measurement]) -> Iterator[str]:
 def _matrices(measurements: list[Measurement], label: str) -> Iterator[str]:
     matrices: dict[str, dict[tuple[int, int], float]] = defaultdict(dict)
     for m in measurements:
-        matrices[m["name"]][m["gpu"] or 0, m["peer_gpu"] or 0] = m["size"] / m["median_ns"]
+        matrices[m.name][m.gpu or 0, m.peer_gpu or 0] = m.size / m.median_ns
     for name, rates in matrices.items():
         if len(rates) == 1:
             yield f"{name}, within the GPU: {next(iter(rates.values())):,.1f} GB/s{label}"

@@ -5,12 +5,13 @@ import statistics
 from array import array
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from .. import _native
-from ..cuda import CudaError, Device
-from ..gdr import Connection, Mapping
-from ..gdr.errors import check_status
-from .figures import API_CALLS, READ, WRITE
+from pytest_gdrcopy import _timing
+from pytest_gdrcopy.cuda import CudaError, Device
+from pytest_gdrcopy.gdr import Connection, Mapping
+from pytest_gdrcopy.gdr.errors import check_status
+from pytest_gdrcopy.results.figures import API_CALLS, READ, WRITE
 
 Clocking = tuple[int, int, int, int, int]
 Loop = Callable[[Clocking], int]  # runs a native loop, and returns how many samples it took
@@ -32,18 +33,19 @@ class Timing:
     def of_single_calls(cls, samples: list[float]) -> "Timing":
         return cls(sorted(samples), sorted(samples))
 
-    def statistics(self) -> dict[str, object]:
-        median = statistics.median(self.typical)
-        # Evenly spaced ranks keep the minimum, the median and the quartiles for pytest-benchmark.
+    def thinned(self) -> list[float]:
+        """Evenly spaced ranks keep the minimum, the median and the quartiles for pytest-benchmark."""
         last, kept = len(self.typical) - 1, min(len(self.typical), _KEPT_SAMPLES)
-        thinned = [self.typical[round(last * rank / max(kept - 1, 1))] for rank in range(kept)]
+        return [self.typical[round(last * rank / max(kept - 1, 1))] for rank in range(kept)]
+
+    def statistics(self) -> dict[str, Any]:
+        median = statistics.median(self.typical)
         return {
             "min_ns": round(self.typical[0], 3),
             "median_ns": round(median, 3),
             "p99_ns": round(max(median, self.singles[math.ceil(0.99 * len(self.singles)) - 1]), 3),
             "max_ns": round(max(self.singles[-1], self.typical[-1]), 3),
             "samples": len(self.typical),
-            "samples_ns": thinned,
         }
 
 
@@ -68,7 +70,7 @@ def time_gdr_copy(name: str, mapping: Mapping, offset: int, host: int, size: int
     to, source = {WRITE: (mapping.address + offset, host), READ: (host, mapping.address + offset)}[name]
 
     def loop(clocking: Clocking) -> int:
-        status, taken = _native.time_copies(clocking, function, mapping.pin.handle, to, source, size)
+        status, taken = _timing.time_copies(clocking, function, mapping.pin.handle, to, source, size)
         check_status(status, name, to, source, size)
         return taken
 
@@ -79,7 +81,7 @@ def time_cuda_copy(device: Device, to: int, source: int, size: int, seconds: flo
     function = int(device.call("cuGetProcAddress", b"cuMemcpy", _CUDA_ABI, 0)[0])
 
     def loop(clocking: Clocking) -> int:
-        status, taken = _native.time_copies(clocking, function, 0, to, source, size)
+        status, taken = _timing.time_copies(clocking, function, 0, to, source, size)
         if status:
             raise CudaError("cuMemcpy", (to, source, size), status, f"status {status}")
         return taken
@@ -95,7 +97,7 @@ def time_api(connection: Connection, address: int, size: int, mapping_type: int,
 
     def loop(clocking: Clocking) -> int:
         with connection._lock:
-            status, taken, step = _native.time_api(
+            status, taken, step = _timing.time_api(
                 clocking, (pin, map_, ask, unmap, unpin), connection.handle, address, size, mapping_type
             )
         check_status(status, names[step], address, size)

@@ -1,6 +1,7 @@
 """Typed access to the CUDA driver: devices, allocators and copies. It knows nothing of pytest."""
 
-from ..errors import ClosedError
+from pytest_gdrcopy.errors import ClosedError
+
 from .buffer import Allocator, Buffer, MemoryKind
 from .device import Device
 from .driver import CudaError, Driver

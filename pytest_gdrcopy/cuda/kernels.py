@@ -11,6 +11,7 @@ from cuda.bindings import driver as cu
 from .device import Device
 from .driver import CudaError
 
+STOP = 0xFFFFFFFF  # the flag that ends the ping-pong kernel
 # The PTX type and registers of one access, by its width in bits.
 _ACCESSES = {
     32: ("u32", "%a{n}"),

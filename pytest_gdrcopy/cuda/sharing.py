@@ -4,7 +4,8 @@ import ctypes
 
 from cuda.bindings import driver as cu
 
-from ..hostmem import locate
+from pytest_gdrcopy.hostmem import locate
+
 from . import vmm
 from .buffer import Allocator, Buffer
 from .device import Device

@@ -1,6 +1,7 @@
 """Typed access to libgdrapi 2.0 to 2.6 through ctypes. It knows nothing of pytest."""
 
-from ..errors import ClosedError
+from pytest_gdrcopy.errors import ClosedError
+
 from .abi import Attribute, Info, MappingType, PinFlags
 from .access import Probe
 from .connection import Connection

@@ -3,8 +3,8 @@
 import signal
 from dataclasses import dataclass
 
-from .. import _native
-from ..hostmem import Bytes, locate
+from pytest_gdrcopy import _native
+from pytest_gdrcopy.hostmem import Bytes, locate
 
 _STRIDE = 4096  # the smallest host page
 _WORD = 8

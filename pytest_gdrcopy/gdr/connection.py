@@ -7,9 +7,10 @@ import threading
 from ctypes import byref, c_int, c_ulong
 from typing import TYPE_CHECKING, Any, Protocol
 
-from ..errors import ClosedError, check_unsigned
-from ..hostmem import unmap_memory
-from ..units import version_key
+from pytest_gdrcopy.errors import ClosedError, check_unsigned
+from pytest_gdrcopy.hostmem import unmap_memory
+from pytest_gdrcopy.results.versions import at_least
+
 from .abi import Attribute
 from .errors import ExportError, GdrError, UnsafeError
 from .pin import Pin
@@ -132,7 +133,7 @@ class Connection:
     def _check_may_abandon(self) -> None:
         """The driver reports no patch level, so 2.4 is trusted only once someone has vouched for it."""
         version = self.driver_version()
-        if version and version_key(version) < (2, 5) and not self.library._may_abandon_mappings:
+        if version and not at_least(version, "2.5") and not self.library._may_abandon_mappings:
             raise UnsafeError("releasing a pin that is still mapped can panic the host with gdrdrv before 2.4.4")
 
     def _call(self, function: str, *arguments: int, out: tuple[Any, ...] = ()) -> None:

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int
 from typing import Any
 
-from ..errors import check_unsigned
+from pytest_gdrcopy.errors import check_unsigned
+
 from .abi import FORCE_DMABUF, FUNCTIONS
 from .connection import Connection
 from .errors import GdrError, LibraryError

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _native
-from ..errors import ClosedError
-from ..hostmem import Bytes, check_range, locate
+from pytest_gdrcopy import _native
+from pytest_gdrcopy.errors import ClosedError
+from pytest_gdrcopy.hostmem import Bytes, check_range, locate
+
 from .access import Probe, probe
 from .errors import check_status
 

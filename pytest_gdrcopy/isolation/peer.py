@@ -10,37 +10,38 @@ from collections.abc import Callable
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from ..cuda import Buffer, Device
-from ..driverfile import DriverFile
-from ..gdr import Connection, Library, Mapping, Pin
-from ..host import Host
+from pytest_gdrcopy.cuda import Buffer, Device
+from pytest_gdrcopy.driverfile import DriverFile
+from pytest_gdrcopy.gdr import Connection, Library, Mapping, Pin
+from pytest_gdrcopy.host import Host
+
+from .gpu_session import GpuSession
 from .process import Channel, ChildDied
-from .workbench import Workbench
 
 if TYPE_CHECKING:
-    from .nursery import Nursery
+    from .fork_server import PeerForkServer
 
 T = TypeVar("T")
-_STAYS_IN_THE_PEER = Buffer, Connection, Device, DriverFile, Host, Library, Mapping, Pin, Workbench
+_STAYS_IN_THE_PEER = Buffer, Connection, Device, DriverFile, Host, Library, Mapping, Pin, GpuSession
 
 
 class Peer:
     """Buffers, pins and mappings that the peer makes stay there, and are used here as if they were ours."""
 
-    def __init__(self, nursery: Nursery, pid: int, channel: Channel) -> None:
+    def __init__(self, fork_server: PeerForkServer, pid: int, channel: Channel) -> None:
         self.pid = pid
         self.alive = True
-        self._nursery, self._channel = nursery, channel
-        self._workbench = cast(Workbench, _Proxy(self, 0))
+        self._fork_server, self._channel = fork_server, channel
+        self._gpu_session = cast(GpuSession, _Proxy(self, 0))
         self._fds: list[int] = []
 
     @property
     def gpu(self) -> Device:
-        return self._workbench.gpu
+        return self._gpu_session.gpu
 
     @property
     def gdr(self) -> Connection:
-        return self._workbench.gdr
+        return self._gpu_session.gdr
 
     def call(self, function: Callable[..., T], *arguments: Any, **keywords: Any) -> T:
         """Run a module-level function in the peer. It gets the peer's own objects in place of proxies."""
@@ -58,19 +59,19 @@ class Peer:
 
     def kill(self) -> None:
         """SIGKILL it, and wait until the kernel has released all that it held."""
-        self._bury()
+        self._end()
 
     def _reset(self) -> None:
         while self.alive and self._fds:
             self.call(os.close, self._fds.pop())
         if self.alive:
-            self._workbench.release()
+            self._gpu_session.release()
 
-    def _bury(self) -> str:
+    def _end(self) -> str:
         if not self.alive:
             return "is dead"
         self.alive = False
-        death = self._nursery.bury(self.pid)
+        death = self._fork_server.kill_peer(self.pid)
         self._channel.close()
         return death
 
@@ -82,7 +83,7 @@ class Peer:
                 send_handle(self._channel, fd, self.pid)
             answer = self._channel.recv_bytes()
         except (EOFError, OSError):
-            raise ChildDied(f"the peer {self._bury()}") from None
+            raise ChildDied(f"the peer {self._end()}") from None
         result, error = _load(answer, lambda number: _Proxy(self, number))
         if error:
             raise error
@@ -112,9 +113,9 @@ class _Proxy:
         return f"<object {self._number} of peer {self._peer.pid}>"
 
 
-def serve(channel: Channel, workbench: Workbench) -> None:
+def serve(channel: Channel, gpu_session: GpuSession) -> None:
     """The peer's side. A request is a call, None before an fd comes, or the number of an fd to send."""
-    objects: list[object] = [workbench]
+    objects: list[object] = [gpu_session]
 
     def keep(item: object) -> int | None:
         if not (isinstance(item, _STAYS_IN_THE_PEER) or inspect.ismethod(item)):

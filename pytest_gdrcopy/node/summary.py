@@ -1,15 +1,13 @@
 """A node and its findings as lines for a terminal: the run's header and the doctor's account."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
-from ..document import Finding
-from ..text import printable
-from ..units import format_size
-from .facts import Flavor, GpuFacts, NodeFacts
-from .releases import release_name
-
-_RANK = "error", "inconclusive", "warning", "info"
+from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts
+from pytest_gdrcopy.results.findings import Finding
+from pytest_gdrcopy.results.releases import release_name
+from pytest_gdrcopy.text import printable
+from pytest_gdrcopy.units import format_size
 
 
 def describe_node(node: NodeFacts) -> Iterator[str]:
@@ -36,18 +34,14 @@ def describe_hardware(node: NodeFacts) -> Iterator[str]:
         yield f"  not read: {subject}: {reason}"
 
 
-def by_severity(findings: Iterable[Finding]) -> list[Finding]:
-    return sorted(findings, key=lambda finding: _RANK.index(finding["severity"]))
-
-
 def headline(finding: Finding) -> str:
-    where = "" if finding["gpu"] is None else f"gpu{finding['gpu']}: "
-    return f"[{finding['code']}] {where}{finding['title']}"
+    where = "" if finding.gpu is None else f"gpu{finding.gpu}: "
+    return f"[{finding.code}] {where}{finding.title}"
 
 
 def explain(finding: Finding) -> str:
-    remedy = textwrap.indent(finding["remedy"], "    ")
-    return printable(f"{headline(finding)}\n  evidence: {finding['evidence']}\n  remedy:\n{remedy}")
+    remedy = textwrap.indent(finding.remedy, "    ")
+    return printable(f"{headline(finding)}\n  evidence: {finding.evidence}\n  remedy:\n{remedy}")
 
 
 def _describe_flavor(node: NodeFacts, flavor: Flavor) -> str:

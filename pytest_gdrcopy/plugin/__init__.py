@@ -1,31 +1,49 @@
 """The entry point. Every pytest run loads it, so until `-p gdrcopy` asks, it only declares options."""
 
+import argparse
+import os
+
 import pytest
 
-from .options import OPTIONS
+from pytest_gdrcopy.options.table import OPTIONS
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("gdrcopy", "GDRCopy conformance (with -p gdrcopy; each is also an ini key)")
-    for name, (metavar, meaning) in OPTIONS.items():
-        key = f"gdr_{name.replace('-', '_')}"
-        if metavar:
-            group.addoption(f"--gdr-{name}", metavar=metavar, help=meaning)
-            parser.addini(key, f"see --gdr-{name}")
+    for option in OPTIONS.values():
+        see = f"see {option.flag}"
+        if option.kind == "repeated":
+            group.addoption(option.flag, action="append", metavar=option.form, help=option.help)
+            parser.addini(option.key, see, type="linelist")
+        elif option.form:
+            group.addoption(option.flag, metavar=option.form, help=option.help)
+            parser.addini(option.key, see)
         else:
-            group.addoption(f"--gdr-{name}", action="store_const", const=True, help=meaning)
-            parser.addini(key, f"see --gdr-{name}", type="bool")
+            group.addoption(option.flag, action="store_const", const=True, help=option.help)
+            parser.addini(option.key, see, type="bool")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    if _is_asked_for(early_config.known_args_namespace) and "PYTEST_XDIST_WORKER" not in os.environ:
+        from .loading import load_reporting
+
+        load_reporting(early_config)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    asked = "gdrcopy" in map(str.strip, config.option.plugins) or "gdrcopy" in getattr(config, "workerinput", ())
-    if asked:
-        from .importing import check_install, rewrite_only_the_cases
+    if _is_asked_for(config.option) or "gdrcopy" in getattr(config, "workerinput", ()):
+        from .loading import load_reporting, prepare_imports
 
-        check_install()
-        rewrite_only_the_cases()
+        prepare_imports()
+        if not hasattr(config, "workerinput"):
+            load_reporting(config)
         from .startup import activate
 
         activate(config)
-    elif given := [name for name in OPTIONS if config.getoption(f"--gdr-{name}") is not None]:
-        raise pytest.UsageError(f"--gdr-{given[0]} does nothing without `-p gdrcopy`")
+    elif given := [option.flag for option in OPTIONS.values() if config.getoption(option.key) is not None]:
+        raise pytest.UsageError(f"{given[0]} does nothing without `-p gdrcopy`")
+
+
+def _is_asked_for(arguments: argparse.Namespace) -> bool:
+    return "gdrcopy" in map(str.strip, arguments.plugins)

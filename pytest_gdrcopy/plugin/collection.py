@@ -4,11 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from .. import requirements
-from ..cuda import Allocator
-from ..markers import requires
-from .run import Run, station_of, target_of
-from .suite import NAME, SuiteFolder, in_suite, keep_ids_as_they_are, point_at_suite, suite_folder
+from pytest_gdrcopy import requirements
+from pytest_gdrcopy.cuda import Allocator
+from pytest_gdrcopy.markers import requires
+
+from .compat import keep_ids_as_they_are
+from .run import Run, target_of
+from .suite import NAME, SuiteFolder, in_suite, point_at_suite, suite_folder
 
 _ALLOCATORS = (
     pytest.param(Allocator.CUMEMALLOC, id="cumemalloc"),
@@ -31,8 +33,10 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if "gdr_target" not in metafunc.fixturenames:
-            return
+        if "gdr_target" in metafunc.fixturenames:
+            self._add_targets(metafunc)
+
+    def _add_targets(self, metafunc: pytest.Metafunc) -> None:
         needs_gdrcopy = "gdr_library" in metafunc.fixturenames
         marks = [] if needs_gdrcopy else [pytest.mark.gdr_cuda_only]
         targets = [pytest.param(t, id=t.id, marks=marks) for t in self._run.targets(needs_gdrcopy)]
@@ -42,6 +46,10 @@ class Collection:
         )
         if "gpu_allocator" in metafunc.fixturenames and not chosen_by_the_test:
             metafunc.parametrize("gpu_allocator", _ALLOCATORS, indirect=True)
+        for mark in metafunc.definition.iter_markers("gdr_by_settings"):
+            name, values = mark.args
+            if name in metafunc.fixturenames:
+                metafunc.parametrize(name, values(self._run.settings))
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         for mark in item.iter_markers("gdr_upstream"):
@@ -58,10 +66,10 @@ class Collection:
         if left_out := [item for item in items if not self._wanted(item)]:
             config.hook.pytest_deselected(items=left_out)
         # Each change of GPU or flavor costs a new worker and its context.
-        order = {station_of(target): rank for rank, target in enumerate(self._run.targets(True))}
+        order = {target.worker_key: rank for rank, target in enumerate(self._run.targets(True))}
         items[:] = sorted(
             filter(self._wanted, items),
-            key=lambda item: order[station_of(target)] if (target := target_of(item)) else 0,
+            key=lambda item: order[target.worker_key] if (target := target_of(item)) else 0,
         )
 
     def _wanted(self, item: pytest.Item) -> bool:

@@ -1,25 +1,45 @@
 """What the parts of the plugin share: the settings, and the nodes under test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import pytest
 
-from ..document import Finding
-from ..node.codes import CODES
-from ..node.site import Site, examine
-from ..node.summary import describe_node
-from ..node.target import Target, targets_of
-from ..settings import Settings
-from ..text import printable
+from pytest_gdrcopy.node.summary import describe_node
+from pytest_gdrcopy.node.under_test import NodeUnderTest, examine
+from pytest_gdrcopy.options.settings import Settings
+from pytest_gdrcopy.results.codes import CODES
+from pytest_gdrcopy.results.codes.gpu import GpuCode
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Code, Finding
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.report import Report
+from pytest_gdrcopy.target import Target, targets_of
+from pytest_gdrcopy.text import printable
+
 from .suite import import_suite_ahead
+
+
+class Job(Protocol):
+    """An MPI job, of which this pytest process is one rank."""
+
+    def answer(self, request: object) -> object:
+        """What a case asks from its worker, which must not touch MPI itself."""
+
+    def gather(self, report: Report) -> Report | None:
+        """On rank 0, every rank's rows as one report that is yet to be judged. On the others, None."""
 
 
 @dataclass(eq=False)
 class Run:
     settings: Settings
-    sites: list[Site]
+    nodes: list[NodeUnderTest]
     examined: bool = False
     remote: bool = False  # the run is spread over hosts, each of which examines itself
+    job: Job | None = None
+    # Whether a limit or the baseline would fail this figure, which is then worth measuring again.
+    is_suspect: Callable[[Measurement, NodeFacts], bool] = lambda measurement, node: False
     deselected: set[str] = field(default_factory=set)  # cases of this level that -k, -m and the like left out
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
@@ -27,32 +47,36 @@ class Run:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if self.examined:
             return
-        for site in self.sites:
-            examine(site, self.settings, lambda: import_suite_ahead(session.config))
-            absent = [finding for finding in site.findings if finding["code"] == "gpu-not-found"]
-            if absent and not self.remote:
-                raise pytest.UsageError(f"--gdr-gpu: {absent[0]['evidence']}")
+        for node in self.nodes:
+            examine(node, self.settings, lambda: import_suite_ahead(session.config))
+            absent = [finding for finding in node.findings if finding.code == GpuCode.GPU_NOT_FOUND]
+            if absent and not (self.remote or self.job):
+                raise pytest.UsageError(f"--gdr-gpu: {absent[0].evidence}")
         self.examined = True
 
     def pytest_report_header(self) -> list[str]:
-        return [printable(line) for site in self.sites if not self.remote for line in describe_node(site.facts)]
+        return [printable(line) for node in self.nodes if not self.remote for line in describe_node(node.facts)]
 
     def targets(self, needs_gdrcopy: bool) -> list[Target]:
         if needs_gdrcopy not in self._targets:
             self._targets[needs_gdrcopy] = [
-                target for site in self.sites for target in targets_of(site.facts, self.settings, needs_gdrcopy)
+                target for node in self.nodes for target in targets_of(node.facts, self.settings, needs_gdrcopy)
             ]
         return self._targets[needs_gdrcopy]
 
-    def site_of(self, target: Target) -> Site:
-        return next(site for site in self.sites if site.facts is target.node)
+    def node_of(self, target: Target) -> NodeUnderTest:
+        return next(node for node in self.nodes if node.facts is target.node)
 
-    def blocker(self, target: Target, codes: tuple[str, ...] = ()) -> Finding | None:
+    def blocker(self, target: Target, codes: tuple[Code, ...] = ()) -> Finding | None:
         """The finding that keeps a case from running: one of `codes`, or one that blocks all of its kind."""
         kinds = ("cuda", "gdrcopy") if target.needs_gdrcopy else ("cuda",)
-        for finding in self.site_of(target).findings:
-            blocks = CODES[finding["code"]].blocks in kinds or finding["code"] in codes
-            if blocks and finding["gpu"] in (None, target.gpu.ordinal):
+        for finding in self.node_of(target).findings:
+            blocks = CODES[finding.code].spec.blocks in kinds or finding.code in codes
+            if (
+                blocks
+                and finding.gpu in (None, target.gpu.ordinal)
+                and finding.backend in (None, target.flavor.backend)
+            ):
                 return finding
         return None
 
@@ -63,8 +87,3 @@ RUN = pytest.StashKey[Run]()
 def target_of(item: pytest.Item) -> Target | None:
     target: Target | None = item.callspec.params.get("gdr_target") if hasattr(item, "callspec") else None
     return target
-
-
-def station_of(target: Target) -> tuple[str, int, str]:
-    """Cases with the same station share a worker."""
-    return target.node.name, target.gpu.ordinal, target.flavor.name

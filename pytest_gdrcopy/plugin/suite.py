@@ -6,9 +6,10 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import pytest
+
+from .compat import ImportedModule
 
 NAME = "conformance"
 PACKAGE = f"pytest_gdrcopy.{NAME}"
@@ -37,16 +38,6 @@ def import_suite_ahead(config: pytest.Config) -> None:
             importlib.import_module(f"{PACKAGE}.{path.stem}")
 
 
-def keep_ids_as_they_are(config: pytest.Config) -> None:
-    """pytest takes every ID for a path, and away from the rootdir would print ours with `../` before them."""
-    relative = config.cwd_relative_nodeid
-
-    def unless_ours(nodeid: Any) -> Any:  # text, or from pytest 9.2 an object
-        return relative(nodeid) if (config.rootpath / str(nodeid).partition("::")[0]).exists() else nodeid
-
-    config.cwd_relative_nodeid = unless_ours  # type: ignore[method-assign]
-
-
 def within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None:
     """The file's name, if any, and the rest of the ID."""
     path, colons, rest = argument.partition("::")
@@ -70,8 +61,8 @@ class SuiteFolder(pytest.Directory):
                 yield SuiteModule.from_parent(self, path=path, nodeid=f"{NAME}/{path.name}")
 
 
-class SuiteModule(pytest.Module):
-    def _getobj(self) -> ModuleType:
+class SuiteModule(ImportedModule):
+    def load(self) -> ModuleType:
         """With the fixtures in the module, a project's own `gpu` cannot take the place of ours."""
         module, fixtures = map(importlib.import_module, (f"{PACKAGE}.{self.path.stem}", "pytest_gdrcopy.fixtures"))
         for name in fixtures.__all__:

@@ -6,13 +6,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
-from ..driverfile import ask
-from ..gdr.abi import InfoStruct
-from ..host import Host
-from ..units import round_up, version_key
+from pytest_gdrcopy.driverfile import ask
+from pytest_gdrcopy.gdr.abi import InfoStruct
+from pytest_gdrcopy.host import Host
+from pytest_gdrcopy.results.versions import numbers
+from pytest_gdrcopy.units import round_up
+
 from .cuda import SimCuda
 from .device import SimDevice
 from .driver import CACHE, WC, refusal
+from .faults.driver import DriverFault
+from .faults.library import LibraryFault
 from .vram import EXPORTS, position
 
 
@@ -41,14 +45,14 @@ class Gdrdrv:
             backend = cls(device, open_device())
         except OSError:
             return None
-        os.set_inheritable(backend._fd, "fd-survives-exec" in device.faults)
-        if divmod(backend._ask("version")[1], 1 << 16) <= version_key(device.flavor.library):
+        os.set_inheritable(backend._fd, LibraryFault.FD_SURVIVES_EXEC in device.faults)
+        if divmod(backend._ask("version")[1], 1 << 16) <= numbers(device.flavor.library):
             return backend
         backend.close()
         return None
 
     def close(self) -> None:
-        if "close-leaks-the-fd" not in self._device.faults:
+        if LibraryFault.CLOSE_LEAKS_THE_FD not in self._device.faults:
             self._device.close(self._fd)
 
     def pin(self, handle: Handle, address: int, size: int, tokens: tuple[int, int], flags: int) -> Handle:
@@ -60,7 +64,7 @@ class Gdrdrv:
             else:
                 handle.number = self._ask("pin", address, size, *tokens)[-1]
         except OSError:
-            if "refusal-leaks-an-fd" in self._device.faults:
+            if LibraryFault.REFUSAL_LEAKS_AN_FD in self._device.faults:
                 os.open(os.devnull, os.O_RDONLY)
             raise
         return handle
@@ -118,7 +122,7 @@ class Dmabuf:
         if result:
             raise OSError(int(result), "a CUresult")
         handle.number = fd[0]
-        if "pin-takes-two-fds" in self._device.faults:
+        if LibraryFault.PIN_TAKES_TWO_FDS in self._device.faults:
             os.open(os.devnull, os.O_RDONLY)
         return handle
 
@@ -133,13 +137,13 @@ class Dmabuf:
     def info(self, handle: Handle, legacy: bool) -> InfoStruct:
         if legacy:
             raise refusal(errno.EBADF)
-        cycles = int("wrong-info" in self._device.faults)
+        cycles = int(DriverFault.WRONG_INFO in self._device.faults)
         return _info(
             (handle.address - handle.address % self._page, handle.size, self._page, cycles, cycles), handle.mapping_type
         )
 
     def map(self, handle: Handle, size: int, wanted: int) -> int:
-        if wanted not in (0, WC) and "refused-map-stays" in self._device.faults:
+        if wanted not in (0, WC) and LibraryFault.REFUSED_MAP_STAYS in self._device.faults:
             self._device.map_memory(handle.number, size, position(handle.number) - EXPORTS)
         if handle.address % self._page or not 0 < size <= handle.size or wanted not in (0, WC):
             raise refusal(errno.EINVAL)

@@ -6,8 +6,12 @@ import os
 import signal
 import time
 
-from .. import _native
-from ..units import MIB
+from pytest_gdrcopy import _native
+from pytest_gdrcopy.units import MIB
+
+from .faults.library import LibraryFault
+from .faults.node import NodeFault
+from .faults.speed import SpeedFault
 from .world import World, take_until
 
 # Nanoseconds for a call, and for a byte, from upstream's figures for a V100.
@@ -30,7 +34,7 @@ class Copier:
         status = self._faulty(to, source, size, writing)
         if self._flavor.published_rates:
             take_until(started, _PUBLISHED[writing][0] + size * _PUBLISHED[writing][1])
-        if writing and "write-combining-lost" in self._faults:
+        if writing and SpeedFault.WRITE_COMBINING_LOST in self._faults:
             take_until(started, min(size, MIB) * _UNCACHED_NS_PER_BYTE if size <= MIB else size)
         if self._flavor.worn and size == 8 and next(self._calls) % 20 == 0:
             take_until(started, 500_000)
@@ -38,21 +42,21 @@ class Copier:
 
     def _faulty(self, to: int, source: int, size: int, writing: bool) -> int:
         faults, on_device = self._faults, to if writing else source
-        if "copy-aborts" in faults and size == 13:
+        if LibraryFault.COPY_ABORTS in faults and size == 13:
             os.abort()
-        if size == 13 and faults & {"copy-hangs", "worker-stuck"}:
+        if size == 13 and faults & {LibraryFault.COPY_HANGS, NodeFault.WORKER_STUCK}:
             signal.pause()
-        if "copy-overruns" in faults:
+        if LibraryFault.COPY_OVERRUNS in faults:
             size += 1
-        if ("write-loses-the-tail" if writing else "read-loses-the-tail") in faults and size:
+        if (LibraryFault.WRITE_LOSES_THE_TAIL if writing else LibraryFault.READ_LOSES_THE_TAIL) in faults and size:
             size -= 1
-        if "one-shape-is-shifted" in faults and size == 77 and on_device % 64 == 41:
+        if LibraryFault.ONE_SHAPE_IS_SHIFTED in faults and size == 77 and on_device % 64 == 41:
             source += 1
-        if "huge-copies-are-cut" in faults:
+        if LibraryFault.HUGE_COPIES_ARE_CUT in faults:
             size = min(size, 16 * MIB)
         status = _native.move(to, source, size, 0)
-        if "reads-are-stale" in faults and not writing and not status:
+        if LibraryFault.READS_ARE_STALE in faults and not writing and not status:
             ctypes.memmove(to, self._last_read.setdefault((source, size), ctypes.string_at(to, size)), size)
-        if "copy-clobbers-its-source" in faults and size == 100:
+        if LibraryFault.COPY_CLOBBERS_ITS_SOURCE in faults and size == 100:
             ctypes.memset(source, 0, 1)
         return status

@@ -9,9 +9,12 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from ..node.gpus import FEATURES
+from pytest_gdrcopy.node.probe.gpus import FEATURES
+
 from .cuda_memory import INVALID_VALUE, Memory, Refusal
 from .cuda_work import Work
+from .faults.cuda import CudaFault
+from .faults.node import NodeFault
 from .vram import SLOTS
 from .world import World
 
@@ -32,7 +35,7 @@ class SimCuda:
         function = next(getattr(part, name) for part in self._parts if hasattr(part, name))
 
         def call(*arguments: Any) -> tuple[Any, ...]:
-            if "no-libcuda" in self._world.faults:
+            if NodeFault.NO_LIBCUDA in self._world.faults:
                 raise RuntimeError("libcuda.so.1: cannot open shared object file")
             try:
                 with self._lock:
@@ -55,9 +58,9 @@ class Devices:
     def cuInit(self, flags: int) -> None:
         if self._memory.owner not in (None, os.getpid()):
             raise Refusal(_NOT_INITIALIZED)
-        if "no-gpu" in self._world.faults:
+        if NodeFault.NO_GPU in self._world.faults:
             raise Refusal(_NO_DEVICE)
-        if "gpu-fell-off-the-bus" in self._world.faults:
+        if NodeFault.GPU_FELL_OFF_THE_BUS in self._world.faults:
             raise Refusal(999)
         if self._memory.owner is None:
             time.sleep(self._flavor.cold_start)
@@ -88,7 +91,7 @@ class Devices:
 
     def cuDeviceGetAttribute(self, attribute: Any, device: int) -> int:
         values = dict.fromkeys(FEATURES.values(), 1) | {
-            FEATURES["rdma"]: "no-rdma" not in self._world.faults,
+            FEATURES["rdma"]: NodeFault.NO_RDMA not in self._world.faults,
             FEATURES["coherent"]: self._flavor.coherent,
             "COMPUTE_CAPABILITY_MAJOR": self._flavor.capability,
             "COMPUTE_CAPABILITY_MINOR": 0,
@@ -108,11 +111,11 @@ class Devices:
             vram = self._world.vram
             fd, mark = vram.open(), SLOTS - 1 - device
             in_use = self._flavor.exclusive and vram.claim(fd, 1, mark, mark + 1) is None
-            if in_use or "gpu-taken" in self._world.faults:
+            if in_use or NodeFault.GPU_TAKEN in self._world.faults:
                 os.close(fd)
                 raise Refusal(_UNAVAILABLE)
             self._contexts[device] = fd
-            self._world.board.contexts += 1
+            self._world.counters.contexts += 1
         return device + 1
 
     def cuDevicePrimaryCtxRelease(self, device: int) -> None:
@@ -133,15 +136,15 @@ class Devices:
         found, faults = self._memory.allocation_at(address), self._world.faults
         return {
             "P2P_TOKENS": SimpleNamespace(p2pToken=self._memory.token, vaSpaceToken=1),
-            "SYNC_MEMOPS": found.synchronous and "cuda-wrong-attributes" not in faults,
-            "BUFFER_ID": address if "cuda-wrong-attributes" in faults else found.identity,
-            "IS_GPU_DIRECT_RDMA_CAPABLE": found.pinnable and "cuda-wrong-attributes" not in faults,
+            "SYNC_MEMOPS": found.synchronous and CudaFault.CUDA_WRONG_ATTRIBUTES not in faults,
+            "BUFFER_ID": address if CudaFault.CUDA_WRONG_ATTRIBUTES in faults else found.identity,
+            "IS_GPU_DIRECT_RDMA_CAPABLE": found.pinnable and CudaFault.CUDA_WRONG_ATTRIBUTES not in faults,
         }[attribute.name.removeprefix("CU_POINTER_ATTRIBUTE_")]
 
     def cuPointerGetAttributes(self, count: int, attributes: list[Any], address: int) -> list[int]:
         found = self._memory.find(address)
         kind = found.kind if found else None
-        on_device = (kind not in (None, "host")) != ("cuda-wrong-attributes" in self._world.faults)
+        on_device = (kind not in (None, "host")) != (CudaFault.CUDA_WRONG_ATTRIBUTES in self._world.faults)
         values = {"MEMORY_TYPE": 2 if on_device else int(bool(found)), "IS_MANAGED": int(kind == "managed")}
         return [values[attribute.name.removeprefix("CU_POINTER_ATTRIBUTE_")] for attribute in attributes]
 

@@ -13,9 +13,13 @@ from typing import Any
 
 from cuda.bindings import driver as cu
 
-from ..cuda.sharing import FABRIC_HANDLE_SIZE
-from ..hostmem import map_memory, unmap_memory
-from ..units import GPU_BLOCK, MIB, round_up
+from pytest_gdrcopy.cuda.sharing import FABRIC_HANDLE_SIZE
+from pytest_gdrcopy.hostmem import map_memory, unmap_memory
+from pytest_gdrcopy.units import GPU_BLOCK, MIB, round_up
+
+from .faults.cuda import CudaFault
+from .faults.driver import DriverFault
+from .faults.node import NodeFault
 from .vram import EXPORTS, position
 from .world import World
 
@@ -136,7 +140,7 @@ class Memory:
         return GPU_BLOCK
 
     def cuMemCreate(self, size: int, properties: Any, flags: int) -> Physical:
-        no_channel = not self._world.flavor.fabric or "imex-no-channel" in self._faults
+        no_channel = not self._world.flavor.fabric or NodeFault.IMEX_NO_CHANNEL in self._faults
         if int(properties.requestedHandleTypes) & _FABRIC and no_channel:
             raise Refusal(NOT_PERMITTED)
         if size % GPU_BLOCK:
@@ -170,8 +174,8 @@ class Memory:
 
     def cuMemGetHandleForAddressRange(self, address: int, size: int, kind: Any, flags: int) -> int:
         block = self.block_with(address, size)
-        misaligned = (address | size) % self._world.page_size and "cuda-exports-unaligned" not in self._faults
-        if not (block and size and self.find(address)) or misaligned or "cuda-export-fails" in self._faults:
+        misaligned = (address | size) % self._world.page_size and CudaFault.CUDA_EXPORTS_UNALIGNED not in self._faults
+        if not (block and size and self.find(address)) or misaligned or CudaFault.CUDA_EXPORT_FAILS in self._faults:
             raise Refusal(INVALID_VALUE)
         return self._export(block.physical, address - block.address)
 
@@ -188,9 +192,9 @@ class Memory:
             self._vram.hold(imported.fd, offset, size)
         else:
             imported = Physical(os.dup(exported), position(exported) - EXPORTS, GPU_BLOCK, False)
-        if "import-holds-nothing" in self._faults:
+        if CudaFault.IMPORT_HOLDS_NOTHING in self._faults:
             self._vram.drop(imported.fd, 0, self._vram.size)
-        if "import-is-a-copy" in self._faults:
+        if CudaFault.IMPORT_IS_A_COPY in self._faults:
             original, imported = imported, self._claim(imported.size, False)
             ctypes.memmove(self._vram.view + imported.offset, self._vram.view + original.offset, imported.size)
             os.close(original.fd)
@@ -203,7 +207,7 @@ class Memory:
 
     def _region(self) -> tuple[int, int]:
         start = self.current.device * self._world.flavor.memory
-        return start, start + (4 * MIB if "gpu-full" in self._faults else self._world.flavor.memory)
+        return start, start + (4 * MIB if NodeFault.GPU_FULL in self._faults else self._world.flavor.memory)
 
     def _claim(self, size: int, pinnable: bool) -> Physical:
         if not size:
@@ -213,7 +217,7 @@ class Memory:
         if offset is None:
             os.close(fd)
             raise Refusal(OUT_OF_MEMORY)
-        return Physical(fd, offset, size, pinnable and "no-rdma" not in self._faults)
+        return Physical(fd, offset, size, pinnable and NodeFault.NO_RDMA not in self._faults)
 
     def _new_block(self, size: int, pinnable: bool) -> Block:
         physical = self._claim(round_up(size, GPU_BLOCK), pinnable)
@@ -240,6 +244,6 @@ class Memory:
             unmap_memory(address, gone.size)
             return None
         gone.block.tenants -= 1
-        if not gone.block.tenants or "free-revokes-the-block" in self._faults:
+        if not gone.block.tenants or DriverFault.FREE_REVOKES_THE_BLOCK in self._faults:
             self.on_unmap(gone.block)
         return None if gone.block.tenants else gone.block

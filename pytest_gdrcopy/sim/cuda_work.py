@@ -6,8 +6,11 @@ import time
 from types import SimpleNamespace
 from typing import Any
 
-from ..bench.pingpong import STOP
+from pytest_gdrcopy.cuda.kernels import STOP
+
 from .cuda_memory import Memory, Refusal
+from .faults.cuda import CudaFault
+from .faults.speed import SpeedFault
 from .world import World, take_until
 
 _BYTES_PER_NS = {"local": 1400.0, "nvlink": 390.0, "pcie": 22.0}
@@ -24,7 +27,7 @@ class Work:
 
     def cuMemcpy(self, to: int, source: int, size: int) -> None:
         started, self._last_transfer = time.perf_counter_ns(), None
-        short = "cuda-copy-drops-a-byte" in self._world.faults and size != 4096 and self._memory.find(to)
+        short = CudaFault.CUDA_COPY_DROPS_A_BYTE in self._world.faults and size != 4096 and self._memory.find(to)
         ctypes.memmove(self._memory.host_address(to, size), self._memory.host_address(source, size), size - bool(short))
         if self._world.flavor.published_rates:
             take_until(started, 6000 + size / 12)
@@ -48,7 +51,7 @@ class Work:
             self.cuMemcpy(to, source, size)
         self._last_transfer = to, source, size
         rate = _BYTES_PER_NS["local" if len(ends) == 1 else self._world.flavor.links or "pcie"]
-        self._clock += size / rate * (4 if "slow-link" in self._world.faults and ends == {1, 2} else 1)
+        self._clock += size / rate * (4 if SpeedFault.SLOW_LINK in self._world.faults and ends == {1, 2} else 1)
 
     def cuStreamCreate(self, flags: int) -> object:
         return object()

@@ -6,11 +6,14 @@ import os
 import threading
 from contextlib import suppress
 
-from ..hostmem import hide_from_forks, map_memory, unmap_memory
-from ..units import GPU_PAGE, MIB, round_up
+from pytest_gdrcopy.hostmem import hide_from_forks, map_memory, unmap_memory
+from pytest_gdrcopy.units import GPU_PAGE, MIB, round_up
+
 from .cuda_memory import Block, Memory
 from .driver import Ioctls, refusal
 from .driver_state import PinState
+from .faults.driver import DriverFault
+from .faults.node import NodeFault
 from .vram import position
 from .world import World
 
@@ -30,12 +33,12 @@ class SimDevice(Ioctls):
             state = self.store.load(position(fd))
             foreign = state.owner != os.getpid()
             has_defect = self.flavor.persistent and not self.flavor.driver_has("2.4.4")
-            if foreign and (has_defect or "foreign-close-leaks" in self.faults):
+            if foreign and (has_defect or DriverFault.FOREIGN_CLOSE_LEAKS in self.faults):
                 self.leak(state.pins)
-            if foreign and "foreign-close-releases" in self.faults:
+            if foreign and DriverFault.FOREIGN_CLOSE_RELEASES in self.faults:
                 state.pins = []
                 self.store.save(state)
-            for other in self.store.open_files() if "close-revokes-others" in self.faults else []:
+            for other in self.store.open_files() if DriverFault.CLOSE_REVOKES_OTHERS in self.faults else []:
                 for pin in other.pins if other.owner == os.getpid() else []:
                     self.revoke(pin)
             os.close(fd)
@@ -44,22 +47,22 @@ class SimDevice(Ioctls):
         if not size:
             self.refuse(errno.EINVAL)
             size = self.world.page_size
-        for other in self.store.open_files() if "map-hits-other-processes" in self.faults else []:
+        for other in self.store.open_files() if DriverFault.MAP_HITS_OTHER_PROCESSES in self.faults else []:
             self._wipe(other.pins if other.owner != os.getpid() else [])
-        with self.file(fd, "mmap") as state:
+        with self.file(fd, DriverFault.FOREIGN_MMAP_ALLOWED) as state:
             handle = offset // self.world.page_size
             pin = self.find(state, handle)
             if pin.mapping_type or pin.revoked or pin.unaligned or size > pin.size:
                 pin.mapping_type, pin.vma = 0, None  # the real driver forgets a live mapping here
                 self.refuse(errno.EINVAL)
-            if "large-maps-fail" in self.faults and (size > 4 * MIB or len(state.pins) > 8):
+            if DriverFault.LARGE_MAPS_FAIL in self.faults and (size > 4 * MIB or len(state.pins) > 8):
                 raise refusal(errno.EAGAIN)
             address = self.map_memory(fd, size, pin.offset)
-            if "mapping-is-inherited" not in self.faults:
+            if DriverFault.MAPPING_IS_INHERITED not in self.faults:
                 hide_from_forks(address, size)
             self._vmas[address] = state.slot, handle
             pin.vma, pin.mapping_type = (address, size), pin.wanted_type or self.default_type(pin)
-            if "kill-leaks" in self.faults and os.getpid() != os.getpgrp():
+            if DriverFault.KILL_LEAKS in self.faults and os.getpid() != os.getpgrp():
                 self.leak(state.pins)
             return address
 
@@ -67,9 +70,9 @@ class SimDevice(Ioctls):
         """What both backends come down to."""
         size = round_up(size, self.world.page_size)
         address = map_memory(size, fd, offset)
-        if "pages-out-of-order" in self.faults and size > GPU_PAGE:
+        if DriverFault.PAGES_OUT_OF_ORDER in self.faults and size > GPU_PAGE:
             map_memory(size - GPU_PAGE, fd, offset, at=address + GPU_PAGE)
-        if "all-ones" in self.faults or ("odd-mappings-are-dead" in self.faults and size != 2 * MIB):
+        if NodeFault.ALL_ONES in self.faults or (DriverFault.ODD_MAPPINGS_ARE_DEAD in self.faults and size != 2 * MIB):
             ctypes.memset(map_memory(size, at=address), 0xFF, size)
         return address
 
@@ -77,41 +80,41 @@ class SimDevice(Ioctls):
         with self.lock:
             unmap_memory(address, round_up(size, self.world.page_size))
             slot, handle = self._vmas.pop(address, (None, 0))
-            if slot is None or "unmap-is-not-noticed" in self.faults:
+            if slot is None or DriverFault.UNMAP_IS_NOT_NOTICED in self.faults:
                 return
             state = self.store.load(slot)
             with suppress(OSError):
                 pin = self.find(state, handle)
                 pin.mapping_type, pin.vma = 0, None
-            for other in state.pins if "unmap-revokes-others" in self.faults else []:
+            for other in state.pins if DriverFault.UNMAP_REVOKES_OTHERS in self.faults else []:
                 self.revoke(other)
             self.store.save(state)
 
     def pin_count(self) -> int:
         with self.lock:
             live = sum(not pin.revoked for state in self.store.open_files() for pin in state.pins)
-        return int(live + self.world.board.leaked_pins)
+        return int(live + self.world.counters.leaked_pins)
 
     def _on_free(self, block: Block) -> None:
         freed = block.physical.offset, block.physical.size
         with self.lock:
             for state in self.store.open_files():
                 if state.owner != os.getpid():
-                    self._wipe(state.pins if "free-hits-other-processes" in self.faults else [])
+                    self._wipe(state.pins if DriverFault.FREE_HITS_OTHER_PROCESSES in self.faults else [])
                     continue
                 for pin in state.pins:
                     if pin.block == freed and not pin.revoked:
                         self._call_back(pin)
-                    elif "free-revokes-others" in self.faults:
+                    elif DriverFault.FREE_REVOKES_OTHERS in self.faults:
                         self.revoke(pin)
                 self.store.save(state)
 
     def _call_back(self, pin: PinState) -> None:
         if not self.flavor.persistent:
             pin.revoked = True
-            if "free-leaves-the-mapping" not in self.faults:
+            if DriverFault.FREE_LEAVES_THE_MAPPING not in self.faults:
                 self.revoke(pin)
-        elif "persistent-mapping-revoked" in self.faults:
+        elif DriverFault.PERSISTENT_MAPPING_REVOKED in self.faults:
             self.revoke(pin)
 
     def _wipe(self, pins: list[PinState]) -> None:

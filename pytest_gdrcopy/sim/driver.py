@@ -6,10 +6,15 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ..driverfile import REQUESTS
-from ..units import GIB, GPU_PAGE, MIB, round_up, version_key
+from pytest_gdrcopy.driverfile import REQUESTS
+from pytest_gdrcopy.results.versions import numbers
+from pytest_gdrcopy.units import GIB, GPU_PAGE, MIB, round_up
+
 from .cuda_memory import Memory
 from .driver_state import FileState, PinState, StateStore
+from .faults.driver import DriverFault
+from .faults.library import LibraryFault
+from .faults.node import NodeFault
 from .vram import position
 from .world import World
 
@@ -30,7 +35,7 @@ class Ioctls:
 
     def ioctl(self, fd: int, code: int, fields: bytearray) -> None:
         name = _NAMES.get(code, "unknown")
-        with self.file(fd, "ioctl") as state:
+        with self.file(fd, DriverFault.FOREIGN_IOCTL_ALLOWED) as state:
             if name == "unknown" or not self.flavor.driver_has(REQUESTS[name].since):
                 self.refuse(errno.ENOTTY)
                 return
@@ -40,12 +45,12 @@ class Ioctls:
             layout.pack_into(fields, 0, *values[: len(values) - len(outputs)], *outputs)
 
     @contextmanager
-    def file(self, fd: int, operation: str) -> Iterator[FileState]:
+    def file(self, fd: int, excuse: DriverFault) -> Iterator[FileState]:
         with self.lock:
             state = self.store.load(position(fd))
-            if state.owner != os.getpid() and f"foreign-{operation}-allowed" not in self.faults:
+            if state.owner != os.getpid() and excuse not in self.faults:
                 raise refusal(errno.EACCES)
-            if "thread-check" in self.faults and state.thread != threading.get_ident():
+            if DriverFault.THREAD_CHECK in self.faults and state.thread != threading.get_ident():
                 raise refusal(errno.EACCES)
             try:
                 yield state
@@ -53,7 +58,7 @@ class Ioctls:
                 self.store.save(state)
 
     def refuse(self, code: int) -> None:
-        if "driver-checks-nothing" not in self.faults:
+        if DriverFault.DRIVER_CHECKS_NOTHING not in self.faults:
             raise refusal(code)
 
     def find(self, state: FileState, handle: int) -> PinState:
@@ -66,11 +71,13 @@ class Ioctls:
     def revoke(self, pin: PinState) -> None:
         if pin.vma:
             address, size = pin.vma
-            self.world.vram.revoke(address, min(size, GPU_PAGE) if "only-first-page-revoked" in self.faults else size)
+            self.world.vram.revoke(
+                address, min(size, GPU_PAGE) if DriverFault.ONLY_FIRST_PAGE_REVOKED in self.faults else size
+            )
         pin.mapping_type, pin.vma = 0, None
 
     def default_type(self, pin: PinState) -> int:
-        if self.flavor.coherent and (not pin.forced_pcie or "force-pcie-ignored" in self.faults):
+        if self.flavor.coherent and (not pin.forced_pcie or DriverFault.FORCE_PCIE_IGNORED in self.faults):
             return CACHE
         return DEVICE if self.flavor.device_mappings else WC
 
@@ -94,70 +101,73 @@ class Ioctls:
             round_up(address + size, GPU_PAGE) - start if self.flavor.driver_has("2.4.2") else address + size - start
         )
         block = self.memory.block_with(start, length)
-        ours = self.memory.owner == os.getpid() or "foreign-memory-pinned" in self.faults
+        ours = self.memory.owner == os.getpid() or DriverFault.FOREIGN_MEMORY_PINNED in self.faults
         if (
             not (ours and block and block.physical.pinnable and length and token in (0, self.memory.token))
             or length % GPU_PAGE
         ):
-            if "anything-is-pinned" not in self.faults:
+            if DriverFault.ANYTHING_IS_PINNED not in self.faults:
                 raise refusal(errno.EINVAL)
             block = None
-        taken = self.flavor.bar1 - 4 * MIB if "bar1-fills-up" in self.faults else 0
-        if taken + length + sum(pin.size for pin in state.pins) > self.flavor.bar1 or "bar1-full" in self.faults:
+        taken = self.flavor.bar1 - 4 * MIB if NodeFault.BAR1_FILLS_UP in self.faults else 0
+        if (
+            taken + length + sum(pin.size for pin in state.pins) > self.flavor.bar1
+            or NodeFault.BAR1_FULL in self.faults
+        ):
             raise refusal(errno.ENOMEM)
         held = (block.physical.offset, block.physical.size) if block else (0, GPU_PAGE)
         offset = held[0] + start - block.address if block else 0
         pin = PinState(state.next_handle, start, length, address != start, held, offset, forced)
-        state.next_handle += 1 if "handles-overlap" in self.faults else max(1, length // self.world.page_size)
-        if "handles-wrap" in self.faults:
+        state.next_handle += 1 if DriverFault.HANDLES_OVERLAP in self.faults else max(1, length // self.world.page_size)
+        if DriverFault.HANDLES_WRAP in self.faults:
             state.next_handle %= GIB // self.world.page_size
         state.pins.insert(0, pin)
-        if self.flavor.persistent and "pin-holds-nothing" not in self.faults:
+        if self.flavor.persistent and DriverFault.PIN_HOLDS_NOTHING not in self.faults:
             self.world.vram.hold(fd, *held)
         return (pin.handle,)
 
     def _unpin(self, fd: int, state: FileState, handle: int) -> tuple[()]:
         pin = self.find(state, handle)
-        if pin.revoked and "unpin-fails-after-free" in self.faults:
+        if pin.revoked and DriverFault.UNPIN_FAILS_AFTER_FREE in self.faults:
             raise refusal(errno.EINVAL)
         if pin.vma and not self.flavor.driver_has("2.4.4"):
             os.write(2, b"simulated kernel panic: a pin was released while it was mapped\n")
             os.abort()
-        if "unpin-leaves-the-mapping" not in self.faults:
+        if DriverFault.UNPIN_LEAVES_THE_MAPPING not in self.faults:
             self.revoke(pin)
         state.pins = [other for other in state.pins if other is not pin]
-        for other in state.pins if "unpin-revokes-others" in self.faults else []:
+        for other in state.pins if DriverFault.UNPIN_REVOKES_OTHERS in self.faults else []:
             self.revoke(other)
-        if "unpin-leaks" in self.faults:
+        if DriverFault.UNPIN_LEAKS in self.faults:
             self.leak([pin])
         if pin.block[1] and all(other.block != pin.block for other in state.pins):
             self.world.vram.drop(fd, *pin.block)
         return ()
 
     def leak(self, pins: list[PinState]) -> None:
-        self.world.board.leaked_pins += len(pins)
+        self.world.counters.leaked_pins += len(pins)
 
     def _callback_flag(self, fd: int, state: FileState, handle: int, _: int) -> tuple[int]:
         pin = self.find(state, handle)
         flag = pin.revoked
-        if "callback-flag-clears" in self.faults:
+        if DriverFault.CALLBACK_FLAG_CLEARS in self.faults:
             pin.revoked = False
-        return (int(flag or ("callback-flag-while-mapped" in self.faults and bool(pin.vma))),)
+        return (int(flag or (DriverFault.CALLBACK_FLAG_WHILE_MAPPED in self.faults and bool(pin.vma))),)
 
     def _info_v2(self, fd: int, state: FileState, handle: int, *_: int) -> tuple[int, ...]:
         pin = self.find(state, handle)
-        wrong = "wrong-info" in self.faults
+        wrong = DriverFault.WRONG_INFO in self.faults
         cycles = 0 if wrong or self.flavor.architecture != "x86_64" else 2_600_000
         return (pin.address + 4096 * wrong, pin.size, GPU_PAGE, cycles, cycles, CACHE if wrong else pin.mapping_type)
 
     def _info(self, fd: int, state: FileState, handle: int, *_: int) -> tuple[int, ...]:
         *numbers, kind = self._info_v2(fd, state, handle)
-        return *numbers, int(kind != 0), int(kind == WC and "old-info-differs" not in self.faults)
+        return *numbers, int(kind != 0), int(kind == WC and DriverFault.OLD_INFO_DIFFERS not in self.faults)
 
     def _attribute(self, fd: int, state: FileState, attribute: int, _: int) -> tuple[int]:
         if attribute not in (1, 2):
             self.refuse(errno.EINVAL)
-        return (int(self.flavor.persistent != ("wrong-mode-claimed" in self.faults)),)
+        return (int(self.flavor.persistent != (DriverFault.WRONG_MODE_CLAIMED in self.faults)),)
 
     def _mapping_type(self, fd: int, state: FileState, handle: int, kind: int) -> tuple[()]:
         pin = self.find(state, handle)
@@ -168,11 +178,11 @@ class Ioctls:
             self.refuse(errno.EBUSY)
         elif kind not in (0, uncached, self.default_type(pin)):
             self.refuse(errno.EOPNOTSUPP)
-        if kind or "requested-type-sticks" not in self.faults:
+        if kind or DriverFault.REQUESTED_TYPE_STICKS not in self.faults:
             pin.wanted_type = kind
         return ()
 
     def _version(self, fd: int, state: FileState, *_: int) -> tuple[int, int]:
-        major, minor = version_key(self.flavor.driver)[:2]
-        minor += "wrong-versions" in self.faults
-        return (3 << 16, 3 << 16) if "version-mismatch" in self.faults else (major << 16 | minor, 2 << 16)
+        major, minor = numbers(self.flavor.driver)[:2]
+        minor += LibraryFault.WRONG_VERSIONS in self.faults
+        return (3 << 16, 3 << 16) if NodeFault.VERSION_MISMATCH in self.faults else (major << 16 | minor, 2 << 16)

@@ -2,9 +2,12 @@
 
 import os
 
-from ..host import DEVICE_NODE
-from ..node.imex import CHANNELS, NODE_LIST
-from ..node.releases import RELEASES
+from pytest_gdrcopy.host import DEVICE_NODE
+from pytest_gdrcopy.node.probe.imex import CHANNELS, NODE_LIST
+from pytest_gdrcopy.results.releases import RELEASES
+
+from .faults.driver import DriverFault
+from .faults.node import NodeFault
 from .world import World
 
 KERNEL = "6.8.0-simulated"
@@ -12,26 +15,26 @@ GDRDRV_MAJOR, IMEX_MAJOR, OTHER_MAJOR = 507, 234, 506
 
 
 def is_loaded(world: World) -> bool:
-    return not (world.flavor.dmabuf or world.faults & {"module-not-loaded", "module-not-installed"})
+    return not (world.flavor.dmabuf or world.faults & {NodeFault.MODULE_NOT_LOADED, NodeFault.MODULE_NOT_INSTALLED})
 
 
 def device_nodes(world: World) -> dict[str, tuple[int, int]]:
     nodes = {}
-    if is_loaded(world) and not world.faults & {"device-node-missing", "device-not-passed"}:
-        nodes[DEVICE_NODE] = OTHER_MAJOR if "device-node-stale" in world.faults else GDRDRV_MAJOR, 0
-    if world.flavor.fabric and "imex-no-channel" not in world.faults:
+    if is_loaded(world) and not world.faults & {NodeFault.DEVICE_NODE_MISSING, NodeFault.DEVICE_NOT_PASSED}:
+        nodes[DEVICE_NODE] = OTHER_MAJOR if NodeFault.DEVICE_NODE_STALE in world.faults else GDRDRV_MAJOR, 0
+    if world.flavor.fabric and NodeFault.IMEX_NO_CHANNEL not in world.faults:
         nodes[f"{CHANNELS}/channel0"] = IMEX_MAJOR, 0
     return nodes
 
 
 def text_files(world: World) -> dict[str, str]:
     flavor, faults = world.flavor, world.faults
-    confined = flavor.container or bool(faults & {"device-not-passed", "device-denied"})
-    installed = not flavor.dmabuf and "module-not-installed" not in faults
+    confined = flavor.container or bool(faults & {NodeFault.DEVICE_NOT_PASSED, NodeFault.DEVICE_DENIED})
+    installed = not flavor.dmabuf and NodeFault.MODULE_NOT_INSTALLED not in faults
     majors = f"{IMEX_MAJOR} nvidia-caps-imex-channels\n{OTHER_MAJOR} nvidia-uvm\n"
     majors += f"{GDRDRV_MAJOR} gdrdrv\n" * is_loaded(world)
     module = "Open Kernel Module for" if flavor.module == "open" else "Kernel Module"
-    flags = "fpu tdx_guest" if "confidential-computing" in faults else "fpu"
+    flags = "fpu tdx_guest" if NodeFault.CONFIDENTIAL_COMPUTING in faults else "fpu"
     files = {
         "/proc/cpuinfo": f"model name\t: Simulated CPU\nflags\t: {flags}\n",
         "/proc/devices": f"Character devices:\n195 nvidia\n{majors}\nBlock devices:\n{GDRDRV_MAJOR} blkext\n",
@@ -51,7 +54,7 @@ def text_files(world: World) -> dict[str, str]:
 
 def _driver_files(world: World) -> dict[str, str]:
     flavor = world.flavor
-    if "version-mismatch" in world.faults:
+    if NodeFault.VERSION_MISMATCH in world.faults:
         return {"/sys/module/gdrdrv/version": "3.0"}
     version = (flavor.driver or "").rpartition(".")[0]
     files = {
@@ -59,8 +62,10 @@ def _driver_files(world: World) -> dict[str, str]:
         "/sys/module/gdrdrv/srcversion": next(key for key, release in RELEASES.items() if release == flavor.driver),
     }
     if flavor.driver_has("2.5"):
-        built_for = "proprietary" if "confidential-computing" in world.faults else flavor.built_for or flavor.module
-        persistent = flavor.persistent != ("wrong-mode-claimed" in world.faults)
+        built_for = (
+            "proprietary" if NodeFault.CONFIDENTIAL_COMPUTING in world.faults else flavor.built_for or flavor.module
+        )
+        persistent = flavor.persistent != (DriverFault.WRONG_MODE_CLAIMED in world.faults)
         files["/proc/driver/gdrdrv/params"] = (
             f"Version: {version}\nBuilt for NVIDIA driver flavor: {built_for.replace('open', 'opensource')}\n"
             f"Use persistent mapping: {'yes' if persistent else 'no'}\ndbg_enabled: 1\ninfo_enabled: 0\n"

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..units import GIB, KIB, MIB, version_key
+from pytest_gdrcopy.results.versions import at_least
+from pytest_gdrcopy.units import GIB, KIB, MIB
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,10 @@ class SimFlavor:
         return self.driver is None
 
     def library_has(self, version: str) -> bool:
-        return version_key(self.library) >= version_key(version)
+        return at_least(self.library, version)
 
     def driver_has(self, version: str) -> bool:
-        return version_key(self.driver) >= version_key(version)
+        return at_least(self.driver, version)
 
 
 def _grace(description: str, capability: int, **more: object) -> SimFlavor:

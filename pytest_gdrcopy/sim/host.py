@@ -7,35 +7,40 @@ import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from ..cuda import Driver
-from ..gdr import Library, LibraryError
-from ..gdr.abi import LINKER_NAME
-from ..gdr.symbols import Symbols
-from ..host import DEVICE_NODE, Host, open_files
-from ..node.gdrdrv import PIN_COUNTER
+from pytest_gdrcopy.cuda import Driver
+from pytest_gdrcopy.gdr import Library, LibraryError
+from pytest_gdrcopy.gdr.abi import LINKER_NAME
+from pytest_gdrcopy.gdr.symbols import Symbols
+from pytest_gdrcopy.host import DEVICE_NODE, Host
+from pytest_gdrcopy.node.probe.gdrdrv import PIN_COUNTER
+from pytest_gdrcopy.real_host import open_files
+
 from . import files
 from .cuda import SimCuda
 from .device import SimDevice
 from .driver import refusal
+from .faults import FAULTS
+from .faults.node import NodeFault
 from .flavors import FLAVORS
 from .library import SimLibrary
 from .nvml import SimNvml
 from .stuck import become_unreapable
 from .vram import EXPORTS, NAME, SLOTS, position
-from .world import Board, World
+from .world import SharedCounters, World
 
 
 def simulate(flavor_name: str, faults: tuple[str, ...]) -> Callable[[], Host]:
     """Each call of the result is the same node with fresh memory, for a probe or a worker."""
-    flavor, board = FLAVORS[flavor_name], Board.shared()
-    if "old-driver" in faults:
+    flavor, counters = FLAVORS[flavor_name], SharedCounters.shared()
+    if NodeFault.OLD_DRIVER in faults:
         flavor = replace(flavor, driver="2.4.1")
-    return lambda: SimHost(World(flavor, frozenset(faults), board))
+    return lambda: SimHost(World(flavor, frozenset(FAULTS[name] for name in faults), counters))
 
 
-class SimHost(Host):
+class SimHost:
     simulated = True
 
     def __init__(self, world: World) -> None:
@@ -43,7 +48,7 @@ class SimHost(Host):
         self._world, self._cuda = world, SimCuda(world)
         self._device = SimDevice(world, self._cuda.memory)
         self._files, self._nodes = files.text_files(world), files.device_nodes(world)
-        if "worker-stuck" in world.faults and world.board.contexts:  # the probe has come and gone
+        if NodeFault.WORKER_STUCK in world.faults and world.counters.contexts:  # the probe has come and gone
             become_unreapable()
 
     @functools.cached_property
@@ -54,12 +59,14 @@ class SimHost(Host):
         return Driver(self._cuda)
 
     def library(self, where: str | None) -> Library:
-        if "no-library" in self._world.faults or (where == LINKER_NAME and self._world.flavor.container):
+        if NodeFault.NO_LIBRARY in self._world.faults or (where == LINKER_NAME and self._world.flavor.container):
             raise LibraryError(
                 f"{where or 'libgdrapi.so.2'}: cannot open shared object file: No such file or directory"
             )
         symbols = self._library.symbols()
-        return Library(_symbols=Symbols(symbols.path, {}) if "not-the-library" in self._world.faults else symbols)
+        return Library(
+            _symbols=Symbols(symbols.path, {}) if NodeFault.NOT_THE_LIBRARY in self._world.faults else symbols
+        )
 
     def nvml(self) -> Any:
         return SimNvml(self._world)
@@ -72,7 +79,7 @@ class SimHost(Host):
 
     def read(self, path: str) -> str:
         if path == "/proc/self/maps":
-            return super().read(path)
+            return Path(path).read_text(errors="replace")
         if path == PIN_COUNTER and "/proc/driver/gdrdrv/params" in self._files:
             return str(self._device.pin_count())
         if path not in self._files:
@@ -94,10 +101,10 @@ class SimHost(Host):
         if self._world.flavor.container:
             raise refusal(errno.EPERM)
         xid = f"4,1,1,-;NVRM: Xid (PCI:{self._world.pci_address(0)[:-2]}): 63, a row was remapped\n"
-        return xid * int(self._world.board.contexts * self._world.flavor.worn)
+        return xid * int(self._world.counters.contexts * self._world.flavor.worn)
 
     def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
-        status = "UNAVAILABLE" if "imex-daemon-not-ready" in self._world.faults else "READY"
+        status = "UNAVAILABLE" if NodeFault.IMEX_DAEMON_NOT_READY in self._world.faults else "READY"
         nodes = {"0": {"host": "192.0.2.2", "status": "UNAVAILABLE"}, "1": {"host": "192.0.2.1", "status": status}}
         output = json.dumps({"status": "DEGRADED", "nodes": nodes}) if "-j" in command else status
         return subprocess.CompletedProcess(command, 0, f"{output}\n", "")
@@ -106,7 +113,7 @@ class SimHost(Host):
         if self.device_numbers(DEVICE_NODE) != (files.GDRDRV_MAJOR, 0):
             os.write(2, b"simulated harm: another driver's device was opened\n")
             os.abort()
-        for fault, code in ("device-permissions", errno.EACCES), ("device-denied", errno.EPERM):
+        for fault, code in (NodeFault.DEVICE_PERMISSIONS, errno.EACCES), (NodeFault.DEVICE_DENIED, errno.EPERM):
             if fault in self._world.faults:
                 raise refusal(code)
         return self._device.open()

@@ -9,14 +9,16 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-from ..gdr.abi import FORCE_DMABUF, FUNCTIONS, InfoStruct
-from ..gdr.symbols import Symbols
-from ..units import version_key
+from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, FUNCTIONS, InfoStruct
+from pytest_gdrcopy.gdr.symbols import Symbols
+from pytest_gdrcopy.results.versions import numbers
+
 from .backends import Backend, Dmabuf, Gdrdrv, Handle
 from .copies import Copier
 from .cuda import SimCuda
 from .device import SimDevice
 from .driver import refusal
+from .faults.library import LibraryFault
 from .world import take_until
 
 _NAMES = [ctypes.create_string_buffer(name) for name in (b"None", b"Write Combining", b"Caching", b"Device")]
@@ -44,7 +46,7 @@ class SimLibrary:
         self._handles: dict[int, Handle] = {}
         self._inside: set[int] = set()
         self._leaked: list[bytes] = []
-        missing = "gdr_map_v2" if "symbol-missing" in self._faults else None
+        missing = "gdr_map_v2" if LibraryFault.SYMBOL_MISSING in self._faults else None
         self._entries = {
             name: prototype(self._entry(name))
             for name, (since, prototype) in FUNCTIONS.items()
@@ -66,7 +68,7 @@ class SimLibrary:
                     self._inside.add(arguments[0])
                 return function(*arguments) or 0
             except OSError as error:
-                if "logs-unasked" in self._faults:
+                if LibraryFault.LOGS_UNASKED in self._faults:
                     os.write(2, f"ERR: {name} failed\n".encode())
                 return error.errno or 0
             except BaseException:  # what would crash the C library, such as a handle that it has freed
@@ -79,12 +81,12 @@ class SimLibrary:
         return entry
 
     def _refuse(self, code: int) -> None:
-        if "library-checks-nothing" not in self._faults:
+        if LibraryFault.LIBRARY_CHECKS_NOTHING not in self._faults:
             raise refusal(code)
 
     def gdr_open(self) -> int:
         forced = self._flavor.library_has("2.6") and os.environ.get(FORCE_DMABUF) == "1"
-        forced = forced and "dmabuf-cannot-be-forced" not in self._faults
+        forced = forced and LibraryFault.DMABUF_CANNOT_BE_FORCED not in self._faults
         backend = None if forced else Gdrdrv.connect(self._device, self._open_device)
         if backend is None and not (self._flavor.library_has("2.6") and self._flavor.dmabuf):
             return 0
@@ -96,7 +98,7 @@ class SimLibrary:
 
     def gdr_close(self, g: int) -> None:
         for number, handle in reversed(list(self._handles.items())):
-            if handle.connection == g and "close-skips-the-pins" not in self._faults:
+            if handle.connection == g and LibraryFault.CLOSE_SKIPS_THE_PINS not in self._faults:
                 self.gdr_unpin_buffer(g, number)
         self._connections.pop(g).close()
 
@@ -110,9 +112,9 @@ class SimLibrary:
         handle = self._connections[g].pin(Handle(g), address, size, (token, space), flags)
         self._handles[number := next(self._numbers)] = handle
         _put(out, ctypes.c_ulong, number)
-        if "pin-sets-a-context" in self._faults:
+        if LibraryFault.PIN_SETS_A_CONTEXT in self._faults:
             self._cuda.cuCtxSetCurrent(1)
-        if "heap-leak" in self._faults:
+        if LibraryFault.HEAP_LEAK in self._faults:
             self._leaked.append(bytes(1024))
         if self._flavor.published_rates:
             take_until(started, _PIN_NS)
@@ -133,7 +135,7 @@ class SimLibrary:
         info = self._connections[g].info(self._handles[number], legacy)
         size = InfoStruct.mapping_type.offset if legacy else ctypes.sizeof(info)
         ctypes.memmove(out, ctypes.byref(info), size)
-        if "info-overruns" in self._faults and ctypes.string_at(out + size, 1) == b"\xa5":
+        if LibraryFault.INFO_OVERRUNS in self._faults and ctypes.string_at(out + size, 1) == b"\xa5":
             ctypes.memset(out + size, 0, 1)  # only over guard bytes: elsewhere it would hit the interpreter's heap
 
     def gdr_get_info(self, g: int, number: int, out: int) -> None:
@@ -149,14 +151,14 @@ class SimLibrary:
         if flags > 3:
             self._refuse(errno.EINVAL)
             flags = 0
-        longer = self._device.world.page_size if "map-is-too-long" in self._faults and size == 1 else 0
+        longer = self._device.world.page_size if LibraryFault.MAP_IS_TOO_LONG in self._faults and size == 1 else 0
         _put(out, ctypes.c_void_p, self._connections[g].map(handle, size + longer, flags))
 
     def gdr_unmap(self, g: int, number: int, address: int, size: int) -> None:
         handle = self._handles[number]
         if not handle.mapping_type:
             self._refuse(errno.EINVAL)
-        if "unmap-does-nothing" not in self._faults:
+        if LibraryFault.UNMAP_DOES_NOTHING not in self._faults:
             self._device.munmap(address, size)
         handle.mapping_type = 0
 
@@ -169,9 +171,9 @@ class SimLibrary:
         return self.gdr_copy_to_mapping(number, to, source, size, writing=False)
 
     def gdr_runtime_get_version(self, major: int, minor: int) -> None:
-        numbers = version_key(self._flavor.library)
-        _put(major, ctypes.c_int, numbers[0])
-        _put(minor, ctypes.c_int, numbers[1] + ("wrong-versions" in self._faults))
+        version = numbers(self._flavor.library)
+        _put(major, ctypes.c_int, version[0])
+        _put(minor, ctypes.c_int, version[1] + (LibraryFault.WRONG_VERSIONS in self._faults))
 
     def gdr_driver_get_version(self, g: int, major: int, minor: int) -> None:
         for out, number in zip((major, minor), self._connections[g].version(), strict=True):
@@ -181,14 +183,18 @@ class SimLibrary:
         _put(out, ctypes.c_int, 0)
         backend = self._connections[g]
         if attribute == 3 and self._flavor.library_has("2.6"):
-            _put(out, ctypes.c_int, isinstance(backend, Dmabuf) != ("wrong-backend-claimed" in self._faults))
+            _put(out, ctypes.c_int, isinstance(backend, Dmabuf) != (LibraryFault.WRONG_BACKEND_CLAIMED in self._faults))
         elif attribute not in (1, 2):
             self._refuse(errno.EINVAL)
         else:
-            _put(out, ctypes.c_int, -1 if "attributes-are-garbage" in self._faults else backend.attribute(attribute))
+            _put(
+                out,
+                ctypes.c_int,
+                -1 if LibraryFault.ATTRIBUTES_ARE_GARBAGE in self._faults else backend.attribute(attribute),
+            )
 
     def gdr_get_mapping_type_string(self, kind: int, out: int) -> None:
         if not 0 <= kind < len(_NAMES):
             self._refuse(errno.EINVAL)
-        name = _NAMES[(kind + ("wrong-type-names" in self._faults)) % len(_NAMES)]
+        name = _NAMES[(kind + (LibraryFault.WRONG_TYPE_NAMES in self._faults)) % len(_NAMES)]
         _put(out, ctypes.c_void_p, ctypes.addressof(name))

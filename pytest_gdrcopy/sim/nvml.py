@@ -6,7 +6,9 @@ from typing import Any
 
 import pynvml
 
-from ..units import MIB
+from pytest_gdrcopy.units import MIB
+
+from .faults.node import NodeFault
 from .world import World
 
 
@@ -38,24 +40,26 @@ class SimNvml:
 
     def nvmlDeviceGetBAR1MemoryInfo(self, gpu: int) -> object:
         total = self._flavor.bar1
-        free = MIB if "bar1-full" in self._faults else total - 100 * MIB * self._flavor.busy
+        free = MIB if NodeFault.BAR1_FULL in self._faults else total - 100 * MIB * self._flavor.busy
         return SimpleNamespace(bar1Total=total, bar1Free=free)
 
     def nvmlDeviceGetMigMode(self, gpu: int) -> list[int]:
         return [int(self._flavor.mig)] * 2
 
     def nvmlDeviceGetComputeRunningProcesses(self, gpu: int) -> list[object]:
-        return [object()] * (self._flavor.busy or bool(self._faults & {"gpu-taken", "gpu-full", "bar1-full"}))
+        return [object()] * (
+            self._flavor.busy or bool(self._faults & {NodeFault.GPU_TAKEN, NodeFault.GPU_FULL, NodeFault.BAR1_FULL})
+        )
 
     def nvmlDeviceGetMemoryInfo(self, gpu: int, version: int) -> object:
         return SimpleNamespace(used=500 * MIB if self._flavor.hidden_jobs else MIB)
 
     def nvmlDeviceGetTotalEccErrors(self, gpu: int, uncorrected: int, since: int) -> int:
         """Errors come with use: each context adds one."""
-        return int(self._world.board.contexts * (bool(uncorrected) and "ecc-errors" in self._faults))
+        return int(self._world.counters.contexts * (bool(uncorrected) and NodeFault.ECC_ERRORS in self._faults))
 
     def nvmlDeviceGetPcieReplayCounter(self, gpu: int) -> int:
-        return int(self._world.board.contexts * self._flavor.worn)
+        return int(self._world.counters.contexts * self._flavor.worn)
 
     def nvmlDeviceGetP2PStatus(self, gpu: int, peer: int, capability: int) -> int:
         return 0 if self._flavor.links == "nvlink" else 5
@@ -71,6 +75,6 @@ class SimNvml:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         info = pointer.contents
         ctypes.memset(info.clusterUuid, 0xC1, 16)
-        info.state, info.cliqueId = 2 if "fabric-not-ready" in self._faults else 3, 7
-        info.healthSummary = 2 if "fabric-unhealthy" in self._faults else 1
+        info.state, info.cliqueId = 2 if NodeFault.FABRIC_NOT_READY in self._faults else 3, 7
+        info.healthSummary = 2 if NodeFault.FABRIC_UNHEALTHY in self._faults else 1
         return 0

@@ -11,7 +11,7 @@ import struct
 from collections.abc import Iterator
 from functools import cached_property
 
-from ..hostmem import map_memory
+from pytest_gdrcopy.hostmem import map_memory, memory_file
 
 NAME = "simulated-gpu"
 SLOTS = 1 << 40  # where each open /dev/gdrdrv keeps its state
@@ -24,9 +24,9 @@ _FLOCK = struct.Struct("hhqqi4x")
 class Vram:
     def __init__(self, size: int) -> None:
         self.size = size
-        self.fd = os.memfd_create(NAME)
+        self.fd = memory_file(NAME)
         os.ftruncate(self.fd, size)
-        self._nothing = os.memfd_create(_REVOKED)
+        self._nothing = memory_file(_REVOKED)
 
     @cached_property
     def view(self) -> int:

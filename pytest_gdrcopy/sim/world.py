@@ -4,23 +4,24 @@ import ctypes
 import mmap
 import time
 
+from .faults import Fault
 from .flavors import SimFlavor
 from .vram import Vram
 
 
-class Board(ctypes.Structure):
+class SharedCounters(ctypes.Structure):
     """What outlives a worker, as it would in the kernel or the hardware."""
 
     _fields_ = (("contexts", ctypes.c_long), ("leaked_pins", ctypes.c_long))
 
     @classmethod
-    def shared(cls) -> "Board":
+    def shared(cls) -> "SharedCounters":
         return cls.from_buffer(mmap.mmap(-1, mmap.PAGESIZE))
 
 
 class World:
-    def __init__(self, flavor: SimFlavor, faults: frozenset[str], board: Board) -> None:
-        self.flavor, self.faults, self.board = flavor, faults, board
+    def __init__(self, flavor: SimFlavor, faults: frozenset[Fault], counters: SharedCounters) -> None:
+        self.flavor, self.faults, self.counters = flavor, faults, counters
         self.page_size = max(flavor.page_size, mmap.PAGESIZE)
         self.vram = Vram(flavor.gpus * flavor.memory)
 

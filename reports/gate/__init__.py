@@ -1,16 +1,17 @@
 """The gate: a user's policy and baseline, judged against a run's report."""
 
 import datetime
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gdrcopy.document import Report, Rule, nodes_of
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.report import Report, Rule, nodes_of
 
-from ..errors import InputError
 from .baseline import Baseline
 from .evidence import Evidence, Result, failed, with_unique_ids
+from .fabric import judge_fabric
 from .policy import Policy, load_policy
 
 __all__ = ["Gate"]
@@ -26,8 +27,6 @@ class Gate:
         cls, policy: Path | None, baseline: Path | None, tolerance: float | None, today: datetime.date | None = None
     ) -> "Gate":
         """Read both files, or raise `InputError`. `tolerance` is a fraction, and overrides the policy's."""
-        if tolerance is not None and not 0 <= tolerance < math.inf:
-            raise InputError(f"--gdr-tolerance: {tolerance * 100:g} is not a percentage of 0 or more")
         today = today or datetime.datetime.now(datetime.timezone.utc).date()
         rules = load_policy(policy, today) if policy else Policy()
         return cls(rules, Baseline.load(baseline, rules.comparison, tolerance) if baseline else None)
@@ -37,23 +36,31 @@ class Gate:
         """The consumers that the policy requires."""
         return self.policy.requirements.consumers
 
+    @property
+    def requires_fabric(self) -> bool:
+        return judge_fabric in self.policy.requirements.checks
+
+    def is_suspect(self, row: Measurement, node: NodeFacts) -> bool:
+        """Whether this figure would fail, and so is worth measuring again. It is called in the worker."""
+        return self.baseline is not None and self.baseline.is_suspect(row, node)
+
     def case_waiver(self, case_id: str) -> str | None:
         """The reason why this case may fail, if a waiver that has not expired gives one."""
         return self.policy.waivers.reason_for("case", case_id)
 
     def judge(self, report: Report, deselected: Sequence[str] = ()) -> None:
         """Waive findings, and fill in the rules, the waivers and the baseline's measurements."""
-        for finding in report["findings"]:
-            finding["waived"] = self.policy.waivers.reason_for("finding", finding["code"])
-        report["waivers"], waiver_results = self.policy.waivers.account(report)
-        report["baseline_measurements"] = list(self.baseline.measurements) if self.baseline else []
-        report["rules"] = []
+        for finding in report.findings:
+            finding.waived = self.policy.waivers.reason_for("finding", finding.code)
+        report.waivers, waiver_results = self.policy.waivers.account(report)
+        report.baseline_measurements = list(self.baseline.measurements) if self.baseline else []
+        report.rules = []
         for node in nodes_of(report):
             results = list(self._results(Evidence.of(report, node, deselected)))
-            if node is report["node"]:  # a waiver is stale only if no node needs it, so it is listed once
+            if node is report.node:  # a waiver is stale only if no node needs it, so it is listed once
                 results += waiver_results
-            report["rules"] += [
-                Rule(node=node["name"], id=result.id, outcome=result.outcome, message=result.message)
+            report.rules += [
+                Rule(node=node.name, id=result.id, outcome=result.outcome, message=result.message)
                 for result in with_unique_ids(results)
             ]
 

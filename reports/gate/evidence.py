@@ -5,14 +5,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from pytest_gdrcopy.document import Case, Consumer, Finding, Measurement, Node, Report
+from pytest_gdrcopy.results.consumers import Consumer
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Finding
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.report import Case, Report
 
 
 @dataclass(frozen=True)
 class Evidence:
     """One node's share of a report."""
 
-    node: Node
+    node: NodeFacts
     findings: list[Finding]
     cases: list[Case]
     consumers: list[Consumer]
@@ -20,24 +24,24 @@ class Evidence:
     deselected: Sequence[str]  # the IDs of the cases that the command left out
 
     @classmethod
-    def of(cls, report: Report, node: Node, deselected: Sequence[str]) -> "Evidence":
-        name = node["name"]
+    def of(cls, report: Report, node: NodeFacts, deselected: Sequence[str]) -> "Evidence":
+        name = node.name
         return cls(
             node,
-            [row for row in report["findings"] if row["node"] == name],
-            [row for row in report["cases"] if row["node"] == name],
-            [row for row in report["consumers"] if row["node"] == name],
-            [row for row in report["measurements"] if row["node"] == name],
+            [row for row in report.findings if row.node == name],
+            [row for row in report.cases if row.node == name],
+            [row for row in report.consumers if row.node == name],
+            [row for row in report.measurements if row.node == name],
             deselected,
         )
 
     @property
     def gpus(self) -> list[int]:
-        return [gpu["ordinal"] for gpu in self.node["gpus"]]
+        return [gpu.ordinal for gpu in self.node.gpus]
 
     @property
     def simulated(self) -> bool:
-        return self.node["simulated"] or any(row["simulated"] for row in self.measurements)
+        return self.node.simulated or any(row.simulated for row in self.measurements)
 
 
 class Result(NamedTuple):

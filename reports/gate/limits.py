@@ -5,26 +5,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from pytest_gdrcopy.bench.figures import PEER_PREFIX
-from pytest_gdrcopy.document import Measurement
+from pytest_gdrcopy.results.figures import PEER_PREFIX
+from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.units import MIB, format_size, format_time
 
-from . import values
+from . import quantities
 from .evidence import Evidence, Result, failed, listed, passed
 from .patterns import matches, measurement_pattern
 from .tables import Table
 
 _BOUNDS = {
-    "min_bandwidth": values.bytes_per_second,
-    "max_bandwidth": values.bytes_per_second,
-    "min_time": values.nanoseconds,
-    "max_time": values.nanoseconds,
+    "min_bandwidth": quantities.bytes_per_second,
+    "max_bandwidth": quantities.bytes_per_second,
+    "min_time": quantities.nanoseconds,
+    "max_time": quantities.nanoseconds,
 }
 _CONDITIONS = {
-    "placement": values.one_of("placement", ("near", "far")),
-    "allocator": values.one_of("allocator", ("cumemalloc", "vmm")),
-    "mapping_type": values.one_of("mapping type", ("wc", "cache", "device")),
-    "link": values.text,
+    "placement": quantities.one_of("placement", ("near", "far")),
+    "allocator": quantities.one_of("allocator", ("cumemalloc", "vmm")),
+    "mapping_type": quantities.one_of("mapping type", ("wc", "cache", "device")),
+    "link": quantities.text,
 }
 LIMIT_KEYS = ("measurement", "size", "statistic", *_BOUNDS, *_CONDITIONS)
 
@@ -40,7 +40,7 @@ class Limit:
 
     @classmethod
     def read(cls, table: Table) -> "Limit":
-        pattern, size = table.need("measurement", measurement_pattern), table.get("size", values.size)
+        pattern, size = table.need("measurement", measurement_pattern), table.get("size", quantities.size)
         bounds = {key: table.need(key, read) for key, read in _BOUNDS.items() if key in table.values}
         if not bounds:
             raise table.error(None, f"this limit needs one of {', '.join(_BOUNDS)}")
@@ -50,7 +50,7 @@ class Limit:
         sized = size > 0 if size is not None else pattern.startswith(PEER_PREFIX)
         if not sized and any(key.endswith("bandwidth") for key in bounds):
             raise table.error(None, 'bandwidth depends on the size of the copy; add one, as in size = "128KiB"')
-        statistic = table.get("statistic", values.one_of("statistic", ("median", "min", "p99", "max")))
+        statistic = table.get("statistic", quantities.one_of("statistic", ("median", "min", "p99", "max")))
         conditions = {key: table.need(key, read) for key, read in _CONDITIONS.items() if key in table.values}
         written = {key: table.values[key].strip() for key in bounds}
         return cls(pattern, size, statistic or "median", conditions, bounds, written)
@@ -77,50 +77,50 @@ class Limit:
 
     def _selects(self, row: Measurement) -> bool:
         # The far socket and the copy within one GPU are classes of their own, judged only when named.
-        if row["placement"] == "far" and "placement" not in self.conditions:
+        if row.far and "placement" not in self.conditions:
             return False
-        if row["link"] == "local" and self.conditions.get("link") != "local":
+        if row.link == "local" and self.conditions.get("link") != "local":
             return False
         return (
-            matches(self.pattern, row["name"])
-            and self.size in (None, row["size"])
-            and all(matches(pattern, str(row.get(key))) for key, pattern in self.conditions.items())
+            matches(self.pattern, row.name)
+            and self.size in (None, row.size)
+            and all(matches(pattern, str(getattr(row, key))) for key, pattern in self.conditions.items())
         )
 
     def _why_none(self, evidence: Evidence) -> str:
         if not evidence.measurements:
             return "the run has no measurements; limits need --gdr-bench"
-        named = [row for row in evidence.measurements if matches(self.pattern, row["name"])]
+        named = [row for row in evidence.measurements if matches(self.pattern, row.name)]
         if not named:
             return f"the run has no {self.pattern}"
-        sizes = sorted({row["size"] for row in named})
+        sizes = sorted({row.size for row in named})
         if self.size is not None and self.size not in sizes:
             nearest = min(sizes, key=lambda size: abs(size - (self.size or 0)))
             return f"{self.pattern} at {format_size(self.size)}; the nearest size is {format_size(nearest)}"
-        keys = self.conditions or ["link" if named[0]["link"] else "placement"]
-        seen = (", ".join(f"{key} {row.get(key) or 'unset'}" for key in keys) for row in named)
+        keys = self.conditions or ["link" if named[0].link else "placement"]
+        seen = (", ".join(f"{key} {getattr(row, key) or 'unset'}" for key in keys) for row in named)
         return f"{self.pattern} ran only with {listed(seen, '; ')}"
 
     def _missing(self, rows: list[Measurement], evidence: Evidence) -> Iterator[str]:
         """What one GPU or backend has, every one under test must have."""
-        present = {(r["name"], r["size"], r["gpu"], r["flavor"]) for r in rows if self._time(r) is not None}
-        flavors = [flavor["name"] for flavor in evidence.node["flavors"]] or [None]
+        present = {(r.name, r.size, r.gpu, r.flavor) for r in rows if self._time(r) is not None}
+        flavors: list[str | None] = [*(flavor.name for flavor in evidence.node.flavors)] or [None]
         statistic = "" if self.statistic == "median" else f"the {self.statistic} of "
         for row in rows:
-            name, size = row["name"], row["size"]
+            name, size = row.name, row.size
             if self._time(row) is None:
-                yield f"{statistic}{name} at {format_size(size)} on {_place(row['gpu'], row['flavor'])}"
-            for gpu, flavor in product(evidence.gpus, flavors if row["flavor"] else [None]):
+                yield f"{statistic}{name} at {format_size(size)} on {_place(row.gpu, row.flavor)}"
+            for gpu, flavor in product(evidence.gpus, flavors if row.flavor else [None]):
                 if (name, size, gpu, flavor) not in present:
                     yield f"{statistic}{name} at {format_size(size)} on {_place(gpu, flavor)}"
 
     def _time(self, row: Measurement) -> float | None:
-        time = row.get(f"{self.statistic}_ns")
+        time = getattr(row, f"{self.statistic}_ns")
         return time if isinstance(time, int | float) and 0 < time < math.inf else None
 
     def _value(self, row: Measurement, key: str) -> float:
         time = self._time(row) or math.inf
-        return time if key.endswith("time") else row["size"] * 1e9 / time
+        return time if key.endswith("time") else row.size * 1e9 / time
 
     def _margin(self, row: Measurement, key: str) -> float:
         """Under 1 when the bound is broken. Rounded, so that a figure equal to its bound holds."""
@@ -130,11 +130,11 @@ class Limit:
     def _describe(self, row: Measurement, key: str) -> str:
         value = self._value(row, key)
         figure = format_time(value) if key.endswith("time") else f"{value / MIB:.1f} MiB/s"
-        peer = "" if row["peer_gpu"] is None else f" with GPU {row['peer_gpu']}"
+        peer = "" if row.peer_gpu is None else f" with GPU {row.peer_gpu}"
         bound = f"{'floor' if key.startswith('min') else 'ceiling'} of {self.written[key]}"
         relation = "within" if self._margin(row, key) >= 1 else "under" if key.startswith("min") else "over"
         return (
-            f"{row['name']} at {format_size(row['size'])} on {_place(row['gpu'], row['flavor'])}{peer} "
+            f"{row.name} at {format_size(row.size)} on {_place(row.gpu, row.flavor)}{peer} "
             f"is {figure}, {relation} the {bound}"
         )
 

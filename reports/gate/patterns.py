@@ -3,16 +3,16 @@
 import fnmatch
 from collections.abc import Collection
 
-from pytest_gdrcopy.bench import figures
-from pytest_gdrcopy.node.codes import CODES
+from pytest_gdrcopy.results import figures
+from pytest_gdrcopy.results.codes import CODES
 
-from . import values
+from . import quantities
 from .tables import unknown
 
 _PEER_METHODS = ["memcpy"] + [f"kernel_{bits}bit_{threads}" for bits in (32, 64, 128) for threads in (32, 128, 512)]
 MEASUREMENTS = (
-    *figures.BASELINE_OF,
-    *figures.BASELINE_OF.values(),
+    *figures.CUMEMCPY_OF,
+    *figures.CUMEMCPY_OF.values(),
     *figures.API_CALLS,
     figures.PING_PONG,
     figures.PING_PONG_HOST,
@@ -33,11 +33,11 @@ def matches_case(pattern: str, case_id: str) -> bool:
 
 
 def finding_pattern(value: object) -> str:
-    return _checked(values.text(value), "finding code", CODES)
+    return _checked(quantities.text(value), "finding code", CODES)
 
 
 def measurement_pattern(value: object) -> str:
-    return _checked(values.text(value), "measurement", MEASUREMENTS)
+    return _checked(quantities.text(value), "measurement", MEASUREMENTS)
 
 
 def _checked(pattern: str, noun: str, known: Collection[str]) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from .baseline import BASELINE_KEYS, Comparison
 from .limits import LIMIT_KEYS, Limit
+from .quantities import flag
 from .requirements import REQUIRE_KEYS, Requirements
 from .tables import Table
-from .values import flag
 from .waivers import WAIVER_KEYS, Waivers
 
 _SECTIONS = {"[require]": REQUIRE_KEYS, "[[limit]]": LIMIT_KEYS, "[baseline]": BASELINE_KEYS, "[[waiver]]": WAIVER_KEYS}

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from pytest_gdrcopy.node.consumers import CONSUMERS
+from pytest_gdrcopy.node.consumers.programs import CONSUMERS
 
-from . import values, versions
+from . import quantities, versions
 from .evidence import Evidence, Result, decided, failed, listed, passed
 from .fabric import judge_fabric
 from .patterns import finding_pattern, matches, matches_case
@@ -32,7 +32,7 @@ class Requirements:
         checks: tuple[Check, ...] = (
             *_node_checks(table),
             *(partial(_consumer, name) for name in consumers),
-            *(partial(_cases, pattern) for pattern in table.get("cases", values.texts) or []),
+            *(partial(_cases, pattern) for pattern in table.get("cases", quantities.texts) or []),
             *(partial(_no_warning, pattern) for pattern in table.get("no_warnings", _warnings) or []),
         )
         return cls(checks, frozenset(consumers))
@@ -42,30 +42,30 @@ class Requirements:
 
 
 def _node_checks(table: Table) -> Iterator[Check]:
-    if table.get("hardware", values.flag):
+    if table.get("hardware", quantities.flag):
         yield _hardware
-    if backend := table.get("backend", values.one_of("backend", ("gdrdrv", "dmabuf"))):
+    if backend := table.get("backend", quantities.one_of("backend", ("gdrdrv", "dmabuf"))):
         yield partial(_backend, backend)
-    if mode := table.get("mapping_mode", values.one_of("mapping mode", ("persistent", "traditional"))):
+    if mode := table.get("mapping_mode", quantities.one_of("mapping mode", ("persistent", "traditional"))):
         yield partial(_mapping_mode, mode, backend)
     for key in "gpus", "min_gpus":
-        if number := table.get(key, values.count):
+        if number := table.get(key, quantities.count):
             yield partial(_gpu_count, key, number)
     for component in versions.COMPONENTS:
         if wanted := table.get(component, versions.specifiers):
             yield partial(versions.judge_version, component, wanted)
-    if table.get("fabric", values.flag):
+    if table.get("fabric", quantities.flag):
         yield judge_fabric
 
 
 def _consumer_names(value: object) -> list[str]:
-    return [values.one_of("consumer", CONSUMERS)(name) for name in values.texts(value)]
+    return [quantities.one_of("consumer", CONSUMERS)(name) for name in quantities.texts(value)]
 
 
 def _warnings(value: object) -> list[str]:
     if isinstance(value, bool):
         return ["*"] if value else []
-    return [finding_pattern(pattern) for pattern in values.texts(value)]
+    return [finding_pattern(pattern) for pattern in quantities.texts(value)]
 
 
 def _hardware(evidence: Evidence) -> Result:
@@ -74,21 +74,21 @@ def _hardware(evidence: Evidence) -> Result:
 
 
 def _backend(backend: str, evidence: Evidence) -> Result:
-    tested = [flavor["backend"] for flavor in evidence.node["flavors"]]
+    tested = [flavor.backend for flavor in evidence.node.flavors]
     found = f"the run used {listed(tested)}" if tested else "no backend could be opened"
     return decided("policy::backend", backend in tested, found, backend)
 
 
 def _mapping_mode(mode: str, backend: str | None, evidence: Evidence) -> Result:
-    flavors = [flavor for flavor in evidence.node["flavors"] if backend in (None, flavor["backend"])]
-    found = listed(f"{f['backend']} has {f['mapping_mode'] or 'an unknown kind of'} mappings" for f in flavors)
-    holds = {flavor["mapping_mode"] for flavor in flavors} == {mode}
+    flavors = [flavor for flavor in evidence.node.flavors if backend in (None, flavor.backend)]
+    found = listed(f"{f.backend} has {f.mapping_mode or 'an unknown kind of'} mappings" for f in flavors)
+    holds = {flavor.mapping_mode for flavor in flavors} == {mode}
     return decided("policy::mapping_mode", holds, found or f"{backend or 'GDRCopy'} was not tested", mode)
 
 
 def _gpu_count(key: str, number: int, evidence: Evidence) -> Result:
-    selected = {case["gpu"] for case in evidence.cases} if evidence.deselected else set(evidence.gpus)
-    tested, visible = len(selected.intersection(evidence.gpus)), evidence.node["visible_gpus"]
+    selected = {case.gpu for case in evidence.cases} if evidence.deselected else set(evidence.gpus)
+    tested, visible = len(selected.intersection(evidence.gpus)), evidence.node.visible_gpus
     found = f"GPUs under test: {tested}" + ("" if visible in (None, tested) else f" of {visible} visible")
     if key == "gpus":
         return decided("policy::gpus", tested == number, found, f"exactly {number}")
@@ -97,23 +97,23 @@ def _gpu_count(key: str, number: int, evidence: Evidence) -> Result:
 
 def _consumer(name: str, evidence: Evidence) -> Result:
     rule_id = f"policy::consumer[{name}]"
-    rows = [row for row in evidence.consumers if row["name"] == name]
+    rows = [row for row in evidence.consumers if row.name == name]
     if not rows:
         return failed(rule_id, f"{name} was not tested")
     for row in rows:
-        if row["verdict"] != "works":
-            found = f"{name} {'fails' if row['verdict'] == 'fails' else 'was not tested'}"
-            return failed(rule_id, f"{found}: {row['detail']}" if row["detail"] else found)
+        if row.verdict != "works":
+            found = f"{name} {'fails' if row.verdict == 'fails' else 'was not tested'}"
+            return failed(rule_id, f"{found}: {row.detail}" if row.detail else found)
     return passed(rule_id, f"{name} works")
 
 
 def _cases(pattern: str, evidence: Evidence) -> Result:
     rule_id = f"policy::case[{pattern}]"
-    cases = [case for case in evidence.cases if matches_case(pattern, case["id"])]
+    cases = [case for case in evidence.cases if matches_case(pattern, case.id)]
     if not cases:
         return failed(rule_id, "no case of this run matches; check the spelling, --gdr-level and -k")
-    if skipped := [case for case in cases if case["outcome"] in ("not_applicable", "blocked")]:
-        reasons = listed((f"{case['id']} ({case['message']})" for case in skipped), most=2)
+    if skipped := [case for case in cases if case.outcome in ("not_applicable", "blocked")]:
+        reasons = listed((f"{case.id} ({case.message})" for case in skipped), most=2)
         return failed(rule_id, f"{len(skipped)} of {len(cases)} must run and did not: {reasons}")
     if left_out := [case for case in evidence.deselected if matches_case(pattern, case)]:
         return failed(rule_id, f"{len(left_out)} must run and were deselected: {listed(left_out, most=2)}")
@@ -126,8 +126,8 @@ def _no_warning(pattern: str, evidence: Evidence) -> Result:
     found = [
         finding
         for finding in evidence.findings
-        if finding["code"] == pattern or (finding["severity"] == "warning" and matches(pattern, finding["code"]))
+        if finding.code == pattern or (finding.severity == "warning" and matches(pattern, finding.code))
     ]
-    if standing := [f"{finding['code']} ({finding['title']})" for finding in found if not finding["waived"]]:
+    if standing := [f"{finding.code} ({finding.title})" for finding in found if not finding.waived]:
         return failed(rule_id, f"the policy makes this a failure: {listed(standing)}")
-    return passed(rule_id, f"waived: {listed(f['code'] for f in found)}" if found else "none was found")
+    return passed(rule_id, f"waived: {listed(f.code for f in found)}" if found else "none was found")

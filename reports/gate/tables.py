@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from pytest_gdrcopy.units import KIB
 
-from ..errors import InputError
-from ..usertext import read_text
+from ..storage.errors import InputError
+from ..storage.usertext import read_text
 
 if sys.version_info >= (3, 11):
     import tomllib

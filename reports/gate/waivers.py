@@ -4,9 +4,9 @@ import datetime
 from dataclasses import dataclass
 from typing import Literal
 
-from pytest_gdrcopy.document import Report, Waiver
+from pytest_gdrcopy.results.report import Report, Waiver
 
-from . import values
+from . import quantities
 from .evidence import Result, listed, passed
 from .patterns import finding_pattern, matches, matches_case
 from .tables import Table
@@ -29,10 +29,10 @@ class Entry:
         if ("case" in table.values) == ("finding" in table.values):
             raise table.error(None, "a waiver needs either the key 'case' or the key 'finding'")
         kind: Kind = "case" if "case" in table.values else "finding"
-        pattern = table.need(kind, values.text if kind == "case" else finding_pattern)
+        pattern = table.need(kind, quantities.text if kind == "case" else finding_pattern)
         if not pattern.strip("*"):
             raise table.error(kind, f"this would waive every {kind}; name the ones that may fail")
-        reason, expires = table.need("reason", values.text), table.need("expires", values.day)
+        reason, expires = table.need("reason", quantities.text), table.need("expires", quantities.day)
         return cls(kind, pattern, " ".join(reason.split()), expires, expires < today)
 
     def covers(self, name: str) -> bool:
@@ -40,10 +40,10 @@ class Entry:
 
     def row(self, report: Report) -> Waiver:
         if self.kind == "finding":
-            names = [finding["code"] for finding in report["findings"]]
+            names = [finding.code for finding in report.findings]
         else:
             outcomes = ("waived", "failed") if self.expired else ("waived",)
-            names = [case["id"] for case in report["cases"] if case["outcome"] in outcomes]
+            names = [case.id for case in report.cases if case.outcome in outcomes]
         matched = list(dict.fromkeys(filter(self.covers, names)))
         return Waiver(
             kind=self.kind,
@@ -74,20 +74,20 @@ class Waivers:
         return rows, [self._result(row, report) for row in rows]
 
     def _result(self, row: Waiver, report: Report) -> Result:
-        rule_id = f"policy::waiver[{row['pattern']}]"
-        if row["state"] == "used":
-            message = f"waives {listed(row['matched'])} until {row['expires']}: {row['reason']}"
+        rule_id = f"policy::waiver[{row.pattern}]"
+        if row.state == "used":
+            message = f"waives {listed(row.matched)} until {row.expires}: {row.reason}"
             return passed(rule_id, message + _unwaived_cases(row, report))
-        if row["state"] == "expired":
-            message = f"EXPIRED waiver: it ended on {row['expires']}, and waives nothing; remove or renew it"
+        if row.state == "expired":
+            message = f"EXPIRED waiver: it ended on {row.expires}, and waives nothing; remove or renew it"
         else:
-            subject = "failed case" if row["kind"] == "case" else "finding"
+            subject = "failed case" if row.kind == "case" else "finding"
             message = f"STALE waiver: no {subject} of this run matches it; remove it if the fault is gone"
         return Result(rule_id, "failed" if self.unused_ones_fail else "not_applicable", message)
 
 
 def _unwaived_cases(row: Waiver, report: Report) -> str:
     """A finding that a case showed only explains that case, so waiving it alone surprises people."""
-    shown_by = {finding["case"] for finding in report["findings"] if finding["code"] in row["matched"]}
-    ids = [case["id"] for case in report["cases"] if case["outcome"] == "failed" and case["id"] in shown_by]
+    shown_by = {case for finding in report.findings if finding.code in row.matched for case in finding.cases}
+    ids = [case.id for case in report.cases if case.outcome == "failed" and case.id in shown_by]
     return f" (the case that showed it still fails, and needs its own waiver: {listed(ids)})" if ids else ""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pytest_gdrcopy.bench.figures import API_CALLS
+from pytest_gdrcopy.results.figures import API_CALLS
 from pytest_gdrcopy.units import KIB
 
 from .figures import MIXED_UP, REAL, WHOLE, FigureReader

@@ -1,43 +1,45 @@
 """Runs of upstream's tools, put together as one report."""
 
-import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from pytest_gdrcopy.bench.figures import BASELINE_OF
-from pytest_gdrcopy.document import Case, Finding, Measurement, Node, Report, Severity, empty_report
-from pytest_gdrcopy.node.facts import GpuFacts, NodeFacts
-from pytest_gdrcopy.verdict import judge_report
+from pytest_gdrcopy.results.codes.logs import LogCode
+from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
+from pytest_gdrcopy.results.figures import CUMEMCPY_OF
+from pytest_gdrcopy.results.findings import Finding, finding
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.report import Case, Report, empty_report
+from pytest_gdrcopy.results.verdict import judge_report
 
-from .runs import Figure, Gpu, Result, Run
+from .runs import Figure, Gpu, LoggedRun, Result
 
 NO_TESTS = "the logs hold measurements and no tests: upstream's benchmarks judge nothing"
 
 
-def assemble(runs: Sequence[Run], name: str, command: str) -> Report:
+def assemble(runs: Sequence[LoggedRun], name: str, command: str) -> Report:
     nodes = _group_by_node(runs, name)
     first, *others = (_facts(node, its_runs) for node, its_runs in nodes.items())
     report = empty_report(first, "import", command)
-    report["other_nodes"] = others
+    report.other_nodes = others
     for node, its_runs in nodes.items():
-        report["cases"] += _cases(node, its_runs)
+        report.cases += _cases(node, its_runs)
         for run in its_runs:
-            report["measurements"] += [_measurement(node, run, figure) for figure in run.figures]
-            report["findings"] += _findings(node, run)
-    for case in report["cases"]:
-        test = case["id"].partition("[")[0]
-        report["claims"][test] = f"Upstream's {test.replace('::', ': ')}, as its log tells it."
-    report["complete"] = not any(run.cut for run in runs)
-    report["verdict"], report["reason"] = judge_report(report)
-    if report["complete"] and report["measurements"] and not report["cases"]:
-        report["reason"] = NO_TESTS
+            report.measurements += [_measurement(node, run, figure) for figure in run.figures]
+            report.findings += _findings(node, run)
+    for case in report.cases:
+        test = case.id.partition("[")[0]
+        report.claims[test] = f"Upstream's {test.replace('::', ': ')}, as its log tells it."
+    report.complete = not any(run.cut for run in runs)
+    report.verdict, report.reason = judge_report(report)
+    if report.complete and report.measurements and not report.cases:
+        report.reason = NO_TESTS
     return report
 
 
-def _group_by_node(runs: Sequence[Run], name: str) -> dict[str, list[Run]]:
+def _group_by_node(runs: Sequence[LoggedRun], name: str) -> dict[str, list[LoggedRun]]:
     """Logs name no host. Runs are kept apart if their labels or their lists of GPUs differ."""
     labelled = len({run.label for run in runs} - {""}) > 1
-    groups: dict[str, list[list[Run]]] = {}
+    groups: dict[str, list[list[LoggedRun]]] = {}
     for run in runs:
         machines = groups.setdefault(f"{name}-{run.label}" if labelled and run.label else name, [])
         for machine in reversed(machines):
@@ -53,18 +55,18 @@ def _group_by_node(runs: Sequence[Run], name: str) -> dict[str, list[Run]]:
     }
 
 
-def _gpus(runs: list[Run]) -> list[Gpu]:
+def _gpus(runs: list[LoggedRun]) -> list[Gpu]:
     return next((run.gpus for run in runs if run.gpus), [])
 
 
-def _facts(name: str, runs: list[Run]) -> Node:
+def _facts(name: str, runs: list[LoggedRun]) -> NodeFacts:
     listed = {gpu.ordinal: GpuFacts(gpu.ordinal, gpu.name, pci_address=gpu.pci_address) for gpu in _gpus(runs)}
     used = sorted({run.gpu for run in runs if run.gpu is not None})
     gpus = [listed.get(ordinal, GpuFacts(ordinal)) for ordinal in used]
-    return dataclasses.asdict(NodeFacts(name, visible_gpus=len(listed) or None, gpus=gpus))
+    return NodeFacts(name, visible_gpus=len(listed) or None, gpus=gpus)
 
 
-def _cases(node: str, runs: list[Run]) -> Iterator[Case]:
+def _cases(node: str, runs: list[LoggedRun]) -> Iterator[Case]:
     seen: Counter[str] = Counter()
     for run in runs:
         for result in _results(run):
@@ -85,7 +87,7 @@ def _cases(node: str, runs: list[Run]) -> Iterator[Case]:
             )
 
 
-def _results(run: Run) -> list[Result]:
+def _results(run: LoggedRun) -> list[Result]:
     """The run's own results. Its error messages explain the failed ones, or else are a failure themselves."""
     errors = "\n".join(f"{line.where}: {line.text}" for line in run.errors[:50])
     if any(result.outcome == "failed" for result in run.results):
@@ -98,8 +100,8 @@ def _results(run: Run) -> list[Result]:
     return [*run.results, Result("runs_without_error", "failed", message, errors)]
 
 
-def _measurement(node: str, run: Run, figure: Figure) -> Measurement:
-    mapped = figure.name not in BASELINE_OF.values()
+def _measurement(node: str, run: LoggedRun, figure: Figure) -> Measurement:
+    mapped = figure.name not in CUMEMCPY_OF.values()
     return Measurement(
         node=node,
         name=figure.name,
@@ -122,21 +124,7 @@ def _measurement(node: str, run: Run, figure: Figure) -> Measurement:
     )
 
 
-def _findings(node: str, run: Run) -> Iterator[Finding]:
-    def finding(code: str, severity: Severity, title: str, evidence: str) -> Finding:
-        return Finding(
-            node=node,
-            code=code,
-            severity=severity,
-            title=title,
-            evidence=evidence,
-            remedy="Import the tool's whole, unedited output, or run it again.",
-            gpu=run.gpu,
-            case=None,
-            waived=None,
-        )
-
+def _findings(node: str, run: LoggedRun) -> Iterator[Finding]:
     if run.cut:
-        yield finding("log-cut-short", "inconclusive", "A log holds only part of a run", run.cut)
-    for gap in run.gaps:
-        yield finding("log-has-gaps", "warning", "A log lacks some of its tool's results", gap)
+        yield finding(node, LogCode.LOG_CUT_SHORT, run.cut, run.gpu)
+    yield from (finding(node, LogCode.LOG_HAS_GAPS, gap, run.gpu) for gap in run.gaps)

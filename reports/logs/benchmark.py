@@ -8,7 +8,7 @@ from .copylat import CopyLatency
 from .figures import MIXED_UP, WHOLE, FigureReader
 from .lines import Line
 from .pplat import PingPong
-from .runs import Gpu, Result, Run
+from .runs import Gpu, LoggedRun, Result
 
 _READERS = (CopyBandwidth, CopyLatency, ApiTimes, PingPong)
 _LAST_LINE = "closing gdrdrv"
@@ -23,7 +23,7 @@ _MAPPING_TYPES = {"info.wc_mapping: 1": "wc", "info.wc_mapping: 0": None}  # 0 i
 
 class BenchmarkReader:
     def __init__(self, start: Line, command: str) -> None:
-        self.run = Run(start, "benchmark")
+        self.run = LoggedRun(start, "benchmark")
         self.ended = False
         self._command = command
         self._figures: FigureReader | None = None
@@ -58,7 +58,7 @@ class BenchmarkReader:
         elif not self._read_setting(line.text) and not self._read_figure(line):
             raise line.error(f"a damaged line of upstream's output, or one with an unknown prefix: {line.text!r}")
 
-    def finish(self) -> Run:
+    def finish(self) -> LoggedRun:
         run = self.run
         if not self.ended and not run.failed:
             run.cut = (

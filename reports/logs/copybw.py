@@ -4,7 +4,7 @@ import math
 import re
 from dataclasses import dataclass
 
-from pytest_gdrcopy.bench.figures import READ, WRITE
+from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.units import MIB
 
 from .figures import MIXED_UP, REAL, WHOLE, FigureReader

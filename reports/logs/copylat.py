@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field
 
-from pytest_gdrcopy.bench.figures import BASELINE_OF
+from pytest_gdrcopy.results.figures import CUMEMCPY_OF
 
 from .figures import REAL, WHOLE, FigureReader
 from .lines import Line
 from .runs import Figure
 
-_COPY = f"({'|'.join([*BASELINE_OF, *BASELINE_OF.values()])})"
+_COPY = f"({'|'.join([*CUMEMCPY_OF, *CUMEMCPY_OF.values()])})"
 _ITERATIONS = re.compile(rf"{_COPY} num iters for each size: {WHOLE}")
 _ROW = re.compile(rf"{_COPY} {WHOLE} {REAL}(?: {REAL})?")
 _HAS_MINIMUM = {"Test Size(B) Avg.Time(us)": False, "Test Size(B) Median Time(us) Min. Time(us)": True}
@@ -38,13 +38,13 @@ class CopyLatency(FigureReader):
         return True
 
     def finish(self, line: Line, allocated: int | None) -> None:
-        for table in dict.fromkeys([*self.iterations, *BASELINE_OF]):
+        for table in dict.fromkeys([*self.iterations, *CUMEMCPY_OF]):
             self.end_table(line, table, allocated)
 
     def _row(self, line: Line, copy: str, size: int, time: str, minimum: str | None) -> None:
         self.next_row(line, copy, size, first_size=1)
         # A cold cache is much slower, so under the usual name it would make a baseline that hides anything.
-        name = f"{copy}_cold_cache" if self.cold_cache and copy in BASELINE_OF else copy
+        name = f"{copy}_cold_cache" if self.cold_cache and copy in CUMEMCPY_OF else copy
         figure = Figure(name, size, self.number(line, time) * 1e3, iterations=self.iterations.get(copy))
         if minimum:
             figure = figure._replace(statistic="median", min_ns=self.number(line, minimum) * 1e3)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar
 
 from .lines import Line
-from .runs import Figure, Run
+from .runs import Figure, LoggedRun
 
 WHOLE = r"([0-9]{1,18})"
 REAL = r"(-?(?:[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]+)?|nan|inf))"
@@ -18,7 +18,7 @@ class FigureReader(ABC):
     tool: ClassVar[str]
     sign: ClassVar[re.Pattern[str]]  # found in each line that bears on the figures, even a damaged one
 
-    run: Run
+    run: LoggedRun
     command: str  # as typed at the prompt above the run, if the log shows it
     decimal_mark: str | None = None
     last_size: dict[str, int] = field(default_factory=dict)

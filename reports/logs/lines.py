@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pytest_gdrcopy.units import MIB
 
-from ..errors import InputError
-from ..usertext import read_text
+from ..storage.errors import InputError
+from ..storage.usertext import read_text
 
 MAX_LOG_BYTES = 16 * MIB
 _LONGEST_LINE = 1000  # upstream's are under 300; the cut keeps the patterns quick on any file

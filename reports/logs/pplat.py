@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pytest_gdrcopy.bench.figures import PING_PONG, PING_PONG_HOST
+from pytest_gdrcopy.results.figures import PING_PONG, PING_PONG_HOST
 
 from .figures import MIXED_UP, REAL, WHOLE, FigureReader
 from .lines import Line

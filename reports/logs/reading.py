@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import InputError
+from ..storage.errors import InputError
 from .benchmark import BenchmarkReader
 from .lines import Line, read_streams
-from .runs import Run
+from .runs import LoggedRun
 from .sanity import SanityReader
 
 _Reader = BenchmarkReader | SanityReader
@@ -25,7 +25,7 @@ _FAILURE = re.compile(
 _COMMAND = re.compile(r"(?:gdrcopy_|[ /]|^)(?:sanity|copybw|copylat|apiperf|pplat)(?: |$)")
 
 
-def read_runs(path: Path) -> list[Run]:
+def read_runs(path: Path) -> list[LoggedRun]:
     """Every run in the file, in the order in which they start."""
     runs = []
     for label, lines in read_streams(path).items():
@@ -37,7 +37,7 @@ def read_runs(path: Path) -> list[Run]:
     return sorted(runs, key=lambda run: run.start.number)
 
 
-def _split(lines: list[Line]) -> Iterator[Run]:
+def _split(lines: list[Line]) -> Iterator[LoggedRun]:
     reader: _Reader | None = None
     command = ""
     strays: list[Line] = []  # failures outside any run: a tool can fail before its first line of output
@@ -52,7 +52,7 @@ def _split(lines: list[Line]) -> Iterator[Run]:
                     yield reader.finish()
                 reader = SanityReader(line) if kind is SanityReader else BenchmarkReader(line, command)
                 if strays:
-                    yield Run(strays[0], _UNKNOWN_TOOL, errors=strays)
+                    yield LoggedRun(strays[0], _UNKNOWN_TOOL, errors=strays)
                 command, strays = "", []
             reader.read(line)
         elif reader and reader.claims(line):
@@ -62,12 +62,12 @@ def _split(lines: list[Line]) -> Iterator[Run]:
     if reader:
         yield reader.finish()
     if strays:
-        yield Run(strays[0], _UNKNOWN_TOOL, errors=strays)
+        yield LoggedRun(strays[0], _UNKNOWN_TOOL, errors=strays)
 
 
-def _with_their_errors(runs: Iterator[Run]) -> list[Run]:
+def _with_their_errors(runs: Iterator[LoggedRun]) -> list[LoggedRun]:
     """Without -v, the messages of sanity's failed tests come before any line that names the tool."""
-    joined: list[Run] = []
+    joined: list[LoggedRun] = []
     for run in runs:
         has_failed_tests = any(result.outcome == "failed" for result in run.results)
         if joined and joined[-1].tool == _UNKNOWN_TOOL and run.tool == SanityReader.tool and has_failed_tests:

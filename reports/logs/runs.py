@@ -32,7 +32,7 @@ class Result(NamedTuple):
 
 
 @dataclass
-class Run:
+class LoggedRun:
     start: Line
     tool: str
     label: str = ""  # the rank or host in front of its lines

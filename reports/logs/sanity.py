@@ -5,7 +5,7 @@ from collections import Counter
 
 from .figures import MIXED_UP
 from .lines import Line
-from .runs import Result, Run, TestOutcome
+from .runs import LoggedRun, Result, TestOutcome
 
 _COUNT = r"([0-9]{1,3})"  # there are a few dozen tests
 _SIGN = re.compile(
@@ -27,7 +27,7 @@ class SanityReader:
     tool = "gdrcopy_sanity"
 
     def __init__(self, start: Line) -> None:
-        self.run = Run(start, self.tool)
+        self.run = LoggedRun(start, self.tool)
         self._results: dict[str, Result] = {}
         self._counts: Counter[TestOutcome] | None = None
         self._summary = self._last = start
@@ -83,7 +83,7 @@ class SanityReader:
         else:
             self._output.append(text)
 
-    def finish(self) -> Run:
+    def finish(self) -> LoggedRun:
         run = self.run
         run.results = list(self._results.values())
         if self._counts is None:

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_gdrcopy.bench.matrix import ALL_METHODS, time_transfer
+from pytest_gdrcopy.bench.peer_copies import ALL_METHODS, time_transfer
 from pytest_gdrcopy.bench.pingpong import PAYLOAD_AT, resident_kernel
 from pytest_gdrcopy.cuda import Allocator, ClosedError, CudaError, Device
 from pytest_gdrcopy.testing import pattern

@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_gdrcopy.reports.errors import InputError
-from pytest_gdrcopy.reports.loading import load_report
+from pytest_gdrcopy.reports.storage.errors import InputError
+from pytest_gdrcopy.reports.storage.loading import load_report
 
 from ..logs.made_up import copybw, imported
 from ..reports.builders import case, flavor, measurement, node, report

@@ -8,7 +8,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-from pytest_gdrcopy.reports.cli import main
+from pytest_gdrcopy.reports.cli.main import main
 
 ROOT = Path(__file__).parents[2]
 POLICIES = ROOT / "examples/policies"

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from pytest_gdrcopy.reports.errors import InputError
 from pytest_gdrcopy.reports.gate import Gate
+from pytest_gdrcopy.reports.storage.errors import InputError
 
 from ..reports.builders import measurement, report
 

@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_gdrcopy.verdict import judge_report
+from pytest_gdrcopy.results.verdict import judge_report
 
 from ..reports.builders import CLAIM, case, finding, report
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import pytest
 
-SERVER = """
+WORKER = """
 ListenAddress 127.0.0.1:{port}
 HostKey {folder}/host_key
 AuthorizedKeysFile {folder}/user_key.pub
@@ -52,7 +52,7 @@ def loopback_sshd(folder):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         values = {"folder": folder, "port": _free_port(), "closed_port": closed.getsockname()[1]}
-        (folder / "sshd_config").write_text(SERVER.format(**values))
+        (folder / "sshd_config").write_text(WORKER.format(**values))
         (folder / "ssh_config").write_text(CLIENT.format(**values))
         log = folder / "sshd.log"
         log.touch()

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from pytest_gdrcopy.reports.cli import main
+from pytest_gdrcopy.reports.cli.main import main
 
 FEW = "-k", "test_invalidation"
 OWN_TESTS = """

@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pytest_gdrcopy.reports import importing
+from pytest_gdrcopy.reports.cli import import_logs as importing
 
 GPUS = "GPU id:0; name: Test GPU; Bus id: 0000:1B:00\nGPU id:1; name: Test GPU; Bus id: 0001:c3:00\n"
 MAPPING = "map_d_ptr: 0x7f0000100000\ninfo.mapped_size: 65536\ninfo.wc_mapping: 1\npage offset: 0\n"

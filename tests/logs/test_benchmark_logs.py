@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_gdrcopy.reports.errors import InputError
+from pytest_gdrcopy.reports.storage.errors import InputError
 
 from .made_up import APIPERF, END, GPUS, MAPPING, PPLAT, copybw, copylat, imported, pplat, start, times, transfer
 

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gdrcopy.reports.errors import InputError
 from pytest_gdrcopy.reports.logs.assembly import assemble
 from pytest_gdrcopy.reports.logs.reading import read_runs
+from pytest_gdrcopy.reports.storage.errors import InputError
 
 from .made_up import CLEAN, END, SANITY, SANITY_FAILED, start, table, times
 

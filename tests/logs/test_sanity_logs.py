@@ -1,6 +1,6 @@
 import pytest
 
-from pytest_gdrcopy.reports.errors import InputError
+from pytest_gdrcopy.reports.storage.errors import InputError
 
 from .made_up import SANITY, SANITY_CHECK, SANITY_FAILED, SANITY_VERBOSE, imported, outcomes
 

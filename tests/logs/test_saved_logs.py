@@ -6,9 +6,9 @@ from itertools import chain, zip_longest
 
 import pytest
 
-from pytest_gdrcopy.reports.errors import InputError
-from pytest_gdrcopy.reports.loading import load_report
 from pytest_gdrcopy.reports.logs.lines import MAX_LOG_BYTES
+from pytest_gdrcopy.reports.storage.errors import InputError
+from pytest_gdrcopy.reports.storage.loading import load_report
 
 from .made_up import CLEAN, SANITY, SANITY_FAILED, copybw, imported, run_import, substance
 

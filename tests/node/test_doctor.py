@@ -3,10 +3,10 @@ import subprocess
 
 import pytest
 
-from pytest_gdrcopy.node.codes import CODES
-from pytest_gdrcopy.node.facts import DriverFacts
-from pytest_gdrcopy.node.releases import defects_of
-from pytest_gdrcopy.reports.cli import main
+from pytest_gdrcopy.reports.cli.main import main
+from pytest_gdrcopy.results.codes import CODES
+from pytest_gdrcopy.results.facts import DriverFacts
+from pytest_gdrcopy.results.releases import defects_of
 
 from ..running import BIN, run, run_suite
 

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gdrcopy.node.fabric_diagnosis import diagnose_fabric
-from pytest_gdrcopy.node.facts import NodeFacts
-from pytest_gdrcopy.node.imex import NODE_LIST, parse_status, read_imex
-from pytest_gdrcopy.node.reader import Reader
+from pytest_gdrcopy.node.diagnosis.fabric import diagnose_fabric
+from pytest_gdrcopy.node.probe.imex import NODE_LIST, parse_status, read_imex
+from pytest_gdrcopy.node.probe.reader import Reader
+from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.sim.host import simulate
 
 OURS = {"node1", "192.0.2.1"}

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from pytest_gdrcopy.bench.figures import API_CALLS, READ, WRITE
 from pytest_gdrcopy.bench.lock import hold_node_lock
 from pytest_gdrcopy.bench.timing import Timing
+from pytest_gdrcopy.results.figures import API_CALLS, READ, WRITE
 
 from ..running import ENVIRONMENT, PYTEST, run_suite
 

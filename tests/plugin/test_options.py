@@ -1,12 +1,12 @@
 import pytest
 
-from pytest_gdrcopy.plugin.values import OptionError, Values
+from pytest_gdrcopy.options.parsing import OptionError, OptionReader
 
 from ..running import has_gpu, run_suite
 
 
 def settings(**options):
-    return Values({name.replace("_", "-"): value for name, value in options.items()}.get).settings()
+    return OptionReader({name.replace("_", "-"): value for name, value in options.items()}.get).settings()
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from pytest_gdrcopy.node.codes import CODES
+from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.sim.faults import FAULTS
 from pytest_gdrcopy.sim.flavors import FLAVORS
 
@@ -18,7 +18,7 @@ TODAY = {
     "public_names": lambda folder: surface.public_names(),
     "options": surface.options,
     "fixtures_and_markers": surface.fixtures_and_markers,
-    "finding_codes": lambda folder: [*CODES, "log-cut-short", "log-has-gaps"],
+    "finding_codes": lambda folder: CODES,
     "faults": lambda folder: FAULTS,
     "flavors": lambda folder: FLAVORS,
     "test_ids": lambda folder: run(

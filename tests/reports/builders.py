@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from pytest_gdrcopy.document import empty_report
-from pytest_gdrcopy.node.facts import DriverFacts, Flavor, GpuFacts, LibraryFacts, NodeFacts
-from pytest_gdrcopy.verdict import judge_report
+from pytest_gdrcopy.results.facts import DriverFacts, Flavor, GpuFacts, LibraryFacts, NodeFacts
+from pytest_gdrcopy.results.report import empty_report
+from pytest_gdrcopy.results.verdict import judge_report
 
 Row = dict[str, Any]
 CLAIM = "conformance/test_invalidation.py::test_free_revokes_the_mapping"

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from pytest_gdrcopy.reports.cli import main
+from pytest_gdrcopy.reports.cli.main import main
 
 
 @dataclass

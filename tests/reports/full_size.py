@@ -3,14 +3,14 @@
 import random
 from typing import Any
 
-from pytest_gdrcopy.bench.figures import API_CALLS, BASELINE_OF, PING_PONG, PING_PONG_HOST, READ, WRITE
+from pytest_gdrcopy.results.figures import API_CALLS, CUMEMCPY_OF, PING_PONG, PING_PONG_HOST, READ, WRITE
 
 from . import builders
 
 CLAIMS = {f"conformance/test_topic_{n // 10}.py::test_claim_{n}": f"Claim number {n} holds." for n in range(130)}
 CASES_PER_GPU = 300
 # The fixed cost in nanoseconds, and the bytes a nanosecond after it.
-_COPIES = {WRITE: (90, 20), READ: (900, 0.5), BASELINE_OF[WRITE]: (6000, 50), BASELINE_OF[READ]: (7000, 50)}
+_COPIES = {WRITE: (90, 20), READ: (900, 0.5), CUMEMCPY_OF[WRITE]: (6000, 50), CUMEMCPY_OF[READ]: (7000, 50)}
 _PEER_COPIES = [f"peer_{way}_{how}" for way in ("write", "read") for how in ("memcpy", "kernel_128bit_512")]
 
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gdrcopy.reports.errors import InputError
-from pytest_gdrcopy.reports.hosts import expand, expected_hosts, missing_hosts
+from pytest_gdrcopy.reports.fleet.hostlist import expand, expected_hosts, missing_hosts
+from pytest_gdrcopy.reports.storage.errors import InputError
 
 quick = settings(derandomize=True, max_examples=100, deadline=None, database=None)
 

@@ -1,8 +1,8 @@
 import pytest
 
-from pytest_gdrcopy.reports.anonymizing import anonymized
-from pytest_gdrcopy.reports.loading import load_report
-from pytest_gdrcopy.reports.writer import write_placeholder, write_report
+from pytest_gdrcopy.reports.publish import write_placeholder, write_report
+from pytest_gdrcopy.reports.storage.anonymizing import anonymized
+from pytest_gdrcopy.reports.storage.loading import load_report
 
 from . import builders as b
 

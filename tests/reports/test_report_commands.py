@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from pytest_gdrcopy import __version__
-from pytest_gdrcopy.reports.loading import load_report
+from pytest_gdrcopy.reports.storage.loading import load_report
 
 from . import builders as b
 

@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gdrcopy.reports.junit import run_junit
+from pytest_gdrcopy.reports.junit.run import run_junit
 
 from . import builders as b
 

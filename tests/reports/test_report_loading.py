@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pytest_gdrcopy.reports import loading
-from pytest_gdrcopy.reports.errors import InputError
-from pytest_gdrcopy.reports.loading import load_report
+from pytest_gdrcopy.reports.storage import loading
+from pytest_gdrcopy.reports.storage.errors import InputError
+from pytest_gdrcopy.reports.storage.loading import load_report
 
 from . import builders as b
 

@@ -3,10 +3,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from pytest_gdrcopy.reports.heat_maps import heat_maps
-from pytest_gdrcopy.reports.matrix import claim_tables
-from pytest_gdrcopy.reports.performance import copies, costs
-from pytest_gdrcopy.reports.run_page import run_page
+from pytest_gdrcopy.reports.html.claims import claim_tables
+from pytest_gdrcopy.reports.html.heat_maps import heat_maps
+from pytest_gdrcopy.reports.html.performance import copies, costs
+from pytest_gdrcopy.reports.html.run_page import run_page
 
 from . import builders as b
 from .full_size import full_size_report

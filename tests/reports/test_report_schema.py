@@ -3,8 +3,8 @@ import json
 import jsonschema
 import pytest
 
-from pytest_gdrcopy.reports.schema import SCHEMA_PATH, report_schema
-from pytest_gdrcopy.reports.writer import write_placeholder, write_report
+from pytest_gdrcopy.reports.publish import write_placeholder, write_report
+from pytest_gdrcopy.reports.storage.schema import SCHEMA_PATH, report_schema
 
 from . import builders as b
 

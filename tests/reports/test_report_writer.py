@@ -10,9 +10,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from pytest_gdrcopy.reports.files import write_atomically
-from pytest_gdrcopy.reports.loading import load_report
-from pytest_gdrcopy.reports.writer import write_placeholder, write_report
+from pytest_gdrcopy.reports.publish import write_placeholder, write_report
+from pytest_gdrcopy.reports.storage.files import write_atomically
+from pytest_gdrcopy.reports.storage.loading import load_report
 
 from . import builders as b
 

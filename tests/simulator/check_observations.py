@@ -10,7 +10,6 @@ from pytest_gdrcopy.conformance.test_processes import through_a_borrowed_fd
 from pytest_gdrcopy.gdr import GdrError, LibraryError, Mapping, Pin, UnsafeError
 from pytest_gdrcopy.hostmem import locate
 from pytest_gdrcopy.isolation.process import Child, ChildDied, run_forked
-from pytest_gdrcopy.plugin.serving import SERVER
 
 from .observations import OBSERVED
 
@@ -37,8 +36,13 @@ def read(mapping):
 
 
 class Situations:
-    def __init__(self, workbench, nursery):
-        self.workbench, self.nursery, self.gpu, self.gdr = workbench, nursery, workbench.gpu, workbench.gdr
+    def __init__(self, gpu_session, fork_server):
+        self.gpu_session, self.fork_server, self.gpu, self.gdr = (
+            gpu_session,
+            fork_server,
+            gpu_session.gpu,
+            gpu_session.gdr,
+        )
         self.buffer = self.gpu.allocate(BLOCK)
         self.buffer.fill(OLD)
 
@@ -109,10 +113,10 @@ class Situations:
 
     def pass_the_fd(self, call):
         self.pin()
-        for fd in self.workbench.host.driver_fds():
-            peer = self.nursery.peer()
+        for fd in self.gpu_session.host.driver_fds():
+            peer = self.fork_server.peer()
             try:
-                return peer.call(through_a_borrowed_fd, peer._workbench, peer.send_fd(fd), "cumemalloc", call)
+                return peer.call(through_a_borrowed_fd, peer._gpu_session, peer.send_fd(fd), "cumemalloc", call)
             finally:
                 peer._reset()
         return "no fd"
@@ -152,9 +156,9 @@ class Situations:
     def pins_left_when_a_fork_closes_last(self):
         if self.gdr.backend == "dmabuf":
             return "no fd"
-        if not self.workbench.host.simulated:
+        if not self.gpu_session.host.simulated:
             pytest.skip("only the simulator shows the GPU driver's pins")
-        file, count = self.workbench.open_driver(), self.workbench.host._device.pin_count
+        file, count = self.gpu_session.open_driver(), self.gpu_session.host._device.pin_count
         before = count()
         with Child(lambda channel: channel.send(channel.recv() and file.close())) as child:
             file.pin(self.buffer.address, PAGE)
@@ -165,10 +169,10 @@ class Situations:
 
 
 @pytest.mark.parametrize("situation", OBSERVED)
-def test_observation(request, gdr, gdr_target, _workbench, situation):
+def test_observation(_fork_server, gdr, gdr_target, _gpu_session, situation):
     flavor, (usual, exceptions) = gdr_target.flavor, OBSERVED[situation]
     set_up = f"{flavor.library_version}/{flavor.driver_version or 'none'}/{flavor.mapping_mode}"
-    situations = Situations(_workbench, request.config.stash[SERVER].nursery)
+    situations = Situations(_gpu_session, _fork_server)
     try:
         seen = outcome(situations.all().get(situation) or getattr(situations, situation))
     except (LibraryError, UnsafeError) as error:

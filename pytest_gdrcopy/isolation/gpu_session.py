@@ -1,0 +1,62 @@
+"""One process's hold on a GPU. The context and the library stay warm; the rest goes after each case."""
+
+from contextlib import ExitStack
+from functools import cached_property
+
+from pytest_gdrcopy.cuda import Device
+from pytest_gdrcopy.driverfile import DriverFile
+from pytest_gdrcopy.gdr import Connection, Library
+from pytest_gdrcopy.host import Host
+from pytest_gdrcopy.results.codes.defects import DefectCode
+from pytest_gdrcopy.target import Target
+
+
+class GpuSession:
+    def __init__(self, host: Host, target: Target) -> None:
+        self.host, self.target = host, target
+        self.held = host.holdings()  # as of the end of the last case
+        self._libraries: dict[str | None, Library] = {}
+        self._devices: dict[int, Device] = {}
+        self._files: list[DriverFile] = []
+
+    @property
+    def gpu(self) -> Device:
+        return self.device(self.target.gpu.ordinal)
+
+    @cached_property
+    def gdr(self) -> Connection:
+        """Each case has a connection of its own, because gdrdrv mixes up the handles of one."""
+        return self.library().open(self.target.flavor.backend)
+
+    def device(self, ordinal: int) -> Device:
+        if ordinal not in self._devices:
+            self._devices[ordinal] = Device(ordinal, self.host.cuda())
+        return self._devices[ordinal]
+
+    def library(self, path: str | None = None) -> Library:
+        """The library under test, or the one at `path`."""
+        if path not in self._libraries:
+            self._libraries[path] = self.host.library(path or self.target.settings.library)
+            safe = DefectCode.USE_AFTER_FREE not in self.target.flavor.defects
+            self._libraries[path]._may_abandon_mappings = safe or self.target.settings.allow_unsafe
+        return self._libraries[path]
+
+    def open_driver(self) -> DriverFile:
+        self._files.append(DriverFile(self.host, self.host.open_driver()))
+        return self._files[-1]
+
+    def release(self) -> None:
+        """Unmap, unpin, close and only then free. A step that fails does not keep the others from running."""
+        self.__dict__.pop("gdr", None)
+        with ExitStack() as steps:  # they run in reverse
+            for ordinal, device in list(self._devices.items()):
+                if ordinal != self.target.gpu.ordinal:
+                    steps.callback(self._devices.pop(ordinal).close)
+                    continue
+                for buffer in list(device._buffers):
+                    steps.push(buffer)
+            for library in self._libraries.values():
+                for connection in list(library._connections):
+                    steps.push(connection)
+            while self._files:
+                steps.callback(self._files.pop().close)

@@ -1,0 +1,1 @@
+"""Turns a node's facts into findings, and reads nothing itself."""

@@ -1,0 +1,87 @@
+"""The host and the GPUs' place in it, from /proc and /sys."""
+
+import os
+import re
+
+from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
+
+from .reader import Reader
+
+_CONTAINER_FILES = "/.dockerenv", "/run/.containerenv", "/.singularity.d/runscript", "/run/systemd/container"
+_CONTAINER_VARIABLES = "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER", "ENROOT_PID", "container"
+_NVIDIA = "0x10de"
+
+
+def read_machine(reader: Reader, node: NodeFacts) -> None:
+    uname = reader.host.uname()
+    node.hostname, node.kernel, node.architecture = uname.nodename, uname.release, uname.machine
+    node.page_size = reader.host.page_size
+    cpu = reader.fields("/proc/cpuinfo", "CPU")
+    node.cpu, node.cpu_vendor = cpu.get("model name"), cpu.get("vendor_id")
+    if "flags" in cpu:
+        node.confidential_computing = "tdx_guest" in cpu["flags"].split()
+    if version := reader.text("/sys/class/dmi/id/bios_version", "BIOS"):
+        vendor, date = (reader.text(f"/sys/class/dmi/id/bios_{part}") for part in ("vendor", "date"))
+        node.bios = " ".join(filter(None, [vendor, version, date]))
+    node.container = _container_marker(reader)
+    node.numa_cpus = _numa_cpus(reader)
+    if text := reader.text("/proc/driver/nvidia/version", "NVIDIA module"):
+        first = text.splitlines()[0]
+        node.nvidia_module = "open" if "Open Kernel Module" in first else "proprietary"
+        if match := re.search(r"\s(\d+\.\d+[.\d]*)", first):
+            node.nvidia_driver = match[1]
+
+
+def read_pci(reader: Reader, gpu: GpuFacts) -> None:
+    folder, subject = f"/sys/bus/pci/devices/{gpu.pci_address}", "PCIe link, IOMMU and NUMA node"
+    vendor = reader.text(f"{folder}/vendor", subject)
+    if vendor != _NVIDIA:
+        reader.unread.setdefault(subject, f"{folder} is not an NVIDIA device")
+        return
+    gpu.pcie_link, gpu.pcie_link_max = (_link(reader, f"{folder}/{which}") for which in ("current", "max"))
+    if (numa := reader.text(f"{folder}/numa_node", "NUMA node")) and numa.isdecimal():
+        gpu.numa_node = int(numa)
+    if (entries := reader.names(folder, "IOMMU")) is not None:
+        gpu.iommu = (reader.text(f"{folder}/iommu_group/type") or "on") if "iommu_group" in entries else "off"
+    # Which resource is BAR1 varies with the GPU, but it is always the largest.
+    ranges = re.findall(r"(?m)^(0x[0-9a-f]+) (0x[0-9a-f]+)", reader.text(f"{folder}/resource") or "")[:6]
+    sizes = [int(end, 16) - int(start, 16) + 1 for start, end in ranges if int(end, 16)]
+    gpu.bar1_total = gpu.bar1_total or max(sizes, default=None)
+
+
+def count_xids(reader: Reader, gpus: list[GpuFacts]) -> None:
+    try:
+        log = reader.host.kernel_log().lower()
+    except OSError as error:
+        reader.unread["Xid errors"] = f"the kernel's log: {error.strerror}"
+        return
+    for gpu in gpus:
+        if gpu.pci_address:
+            gpu.error_counts["xid"] = log.count(f"xid (pci:{gpu.pci_address.rpartition('.')[0]}")
+
+
+def _link(reader: Reader, prefix: str) -> str | None:
+    speed, width = (reader.text(f"{prefix}_link_{part}", "PCIe link") for part in ("speed", "width"))
+    if speed and width and "GT/s" in speed:
+        return f"{speed.removesuffix(' PCIe')} x{width}"
+    reader.unread.setdefault("PCIe link", f"{prefix}_link_speed gives no speed")
+    return None
+
+
+def _container_marker(reader: Reader) -> str:
+    files = [path for path in _CONTAINER_FILES if reader.text(path) is not None]
+    variables = [f"${name}" for name in _CONTAINER_VARIABLES if name in os.environ and not reader.host.simulated]
+    cgroups = re.findall("kubepods|docker|libpod|lxc", reader.text("/proc/1/cgroup") or "")
+    return next(iter([*files, *variables, *(f"cgroup {name}" for name in cgroups)]), "")
+
+
+def _numa_cpus(reader: Reader) -> dict[str, list[int]]:
+    allowed = os.sched_getaffinity(0)  # psutil would need /proc
+    found = {}
+    for name in reader.names("/sys/devices/system/node", "NUMA nodes") or []:
+        if match := re.fullmatch(r"node(\d+)", name):
+            spans = re.findall(r"(\d+)(?:-(\d+))?", reader.text(f"/sys/devices/system/node/{name}/cpulist") or "")
+            cpus = {cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)}
+            if cpus & allowed:
+                found[match[1]] = sorted(cpus & allowed)
+    return found

@@ -1,0 +1,127 @@
+"""What NVML knows of the GPUs. Any one query may be missing, so each is tried by itself."""
+
+import ctypes
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pytest_gdrcopy.results.facts import FabricFacts, GpuFacts
+from pytest_gdrcopy.units import MIB, format_size
+
+from .reader import Reader
+
+_NOT_SUPPORTED = 3
+_LEAST_CONTEXT = 64 * MIB
+_STATES = "unsupported", "not started", "in progress", "complete"
+_HEALTH = {1: "healthy", 2: "unhealthy", 3: "limited"}
+_CORRECTED, _UNCORRECTED, _SINCE_BOOT = 0, 1, 0
+_NVLINK_CAPABILITY, _P2P_OK, _MOST_NVLINKS = 2, 0, 18
+_HOST_BRIDGE, _OTHER_SOCKET = 30, 50  # levels of the nearest common ancestor
+
+
+class Nvml:
+    def __init__(self, module: Any, unread: dict[str, str]) -> None:
+        self._module, self._unread = module, unread
+        self._unsupported = False
+
+    def describe(self, gpus: list[GpuFacts]) -> None:
+        handles = self._handles(gpus)
+        for gpu, handle in handles:
+            gpu.vbios = self._ask("VBIOS", "GetVbiosVersion", handle)
+            gpu.serial = self._ask("serial number", "GetSerial", handle)
+            if bar1 := self._ask("BAR1", "GetBAR1MemoryInfo", handle):
+                gpu.bar1_total, gpu.bar1_free = int(bar1.bar1Total), int(bar1.bar1Free)
+            mig = self._ask(None, "GetMigMode", handle)
+            gpu.mig = bool(mig[0]) if mig else False if self._unsupported else None
+            gpu.fabric = self._fabric(handle)
+            if len(handles) > 1:
+                direct = self._direct_nvlinks(handle)
+                for peer, other in handles:
+                    if peer is not gpu and (link := self._link(handle, other, direct[peer.pci_address])):
+                        gpu.links[str(peer.ordinal)] = link
+
+    def count(self, gpus: list[GpuFacts]) -> None:
+        """The figures that can change during a run."""
+        for gpu, handle in self._handles(gpus):
+            processes = self._ask("other processes", "GetComputeRunningProcesses", handle)
+            gpu.other_processes = None if processes is None else len(processes)
+            if processes == [] and (used := self._used_memory(handle)) >= _LEAST_CONTEXT:
+                gpu.other_processes = None  # those of other containers are left out of the list
+                self._unread.setdefault("other processes", f"NVML lists none, yet {format_size(used)} are in use")
+            counts = {
+                "ecc-corrected": self._ask("ECC errors", "GetTotalEccErrors", handle, _CORRECTED, _SINCE_BOOT),
+                "ecc-uncorrected": self._ask("ECC errors", "GetTotalEccErrors", handle, _UNCORRECTED, _SINCE_BOOT),
+                "pcie-replay": self._ask("PCIe replays", "GetPcieReplayCounter", handle),
+            }
+            gpu.error_counts.update({name: int(count) for name, count in counts.items() if count is not None})
+
+    def _used_memory(self, handle: Any) -> int:
+        """Only the second version of the query leaves out what the driver reserves."""
+        memory = self._ask(None, "GetMemoryInfo", handle, self._module.nvmlMemory_v2)
+        return int(memory.used) if memory else 0
+
+    def _handles(self, gpus: list[GpuFacts]) -> list[tuple[GpuFacts, Any]]:
+        """NVML numbers GPUs in its own way and ignores CUDA_VISIBLE_DEVICES, so join by PCI address."""
+        pairs = [(gpu, self._ask("NVML", "GetHandleByPciBusId", gpu.pci_address)) for gpu in gpus if gpu.pci_address]
+        return [(gpu, handle) for gpu, handle in pairs if handle is not None]
+
+    def _fabric(self, handle: Any) -> FabricFacts | None:
+        for structure in "c_nvmlGpuFabricInfo_v3_t", "c_nvmlGpuFabricInfo_v2_t", "c_nvmlGpuFabricInfo_t":
+            if not hasattr(self._module, structure):
+                continue
+            info = getattr(self._module, structure)()
+            query = "GetGpuFabricInfoV" if hasattr(info, "version") else "GetGpuFabricInfo"
+            if self._ask("fabric", query, handle, ctypes.pointer(info)) is None and not self._unsupported:
+                continue
+            self._unread.pop("fabric", None)
+            if not 0 < info.state < len(_STATES):
+                return FabricFacts(_STATES[0])
+            cluster = bytes(info.clusterUuid)
+            return FabricFacts(
+                state=_STATES[info.state],
+                cluster_uuid=str(uuid.UUID(bytes=cluster)) if any(cluster) else None,
+                clique=int(info.cliqueId),
+                health=_HEALTH.get(getattr(info, "healthSummary", 0)),
+                error=f"NVML status {info.status}" if info.status and info.state == 3 else None,
+            )
+        return None
+
+    def _direct_nvlinks(self, handle: Any) -> Counter[str | None]:
+        ends = [self._ask(None, "GetNvLinkRemotePciInfo", handle, link) for link in range(_MOST_NVLINKS)]
+        return Counter(f"{end.domain:04x}:{end.bus:02x}:{end.device:02x}.0" for end in ends if end)
+
+    def _link(self, handle: Any, other: Any, direct: int) -> str | None:
+        """Links of one class should be equally fast, so a class tells apart whatever changes the speed."""
+        if self._ask("link classes", "GetP2PStatus", handle, other, _NVLINK_CAPABILITY) == _P2P_OK:
+            return f"nvlink-x{direct}" if direct else "nvlink"
+        level = self._ask("link classes", "GetTopologyCommonAncestor", handle, other)
+        if level is None:
+            return None
+        return "cross-socket" if level >= _OTHER_SOCKET else "pcie-host" if level >= _HOST_BRIDGE else "pcie-switch"
+
+    def _ask(self, subject: str | None, query: str, *arguments: Any) -> Any:
+        self._unsupported = False
+        try:
+            return getattr(self._module, f"nvmlDevice{query}")(*arguments)
+        except (self._module.NVMLError, AttributeError) as error:
+            self._unsupported = getattr(error, "value", None) == _NOT_SUPPORTED
+            if subject:
+                self._unread.setdefault(subject, f"nvmlDevice{query}: {error}")
+            return None
+
+
+@contextmanager
+def open_nvml(reader: Reader) -> Iterator[Nvml | None]:
+    module = reader.host.nvml()
+    try:
+        module.nvmlInit()
+    except module.NVMLError as error:
+        reader.unread["NVML (VBIOS, BAR1, MIG, ECC, PCIe replays, fabric, other processes)"] = str(error)
+        yield None
+        return
+    try:
+        yield Nvml(module, reader.unread)
+    finally:
+        module.nvmlShutdown()

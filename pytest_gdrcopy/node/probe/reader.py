@@ -1,0 +1,39 @@
+"""Reading a node's files without guessing: what cannot be read is None, and the reason is kept."""
+
+from pytest_gdrcopy.host import Host
+
+
+class Reader:
+    def __init__(self, host: Host, unread: dict[str, str]) -> None:
+        self.host, self.unread = host, unread
+
+    def text(self, path: str, subject: str | None = None) -> str | None:
+        """A file's text. With a `subject`, a failure is noted under that name."""
+        try:
+            return self.host.read(path).strip()
+        except OSError as error:
+            self._note(subject, path, error)
+            return None
+
+    def names(self, path: str, subject: str | None = None) -> list[str] | None:
+        try:
+            return sorted(self.host.listdir(path))
+        except OSError as error:
+            self._note(subject, path, error)
+            return None
+
+    def fields(self, path: str, subject: str | None = None) -> dict[str, str]:
+        """The `name: value` lines of a file; the first of a name wins."""
+        lines = reversed((self.text(path, subject) or "").splitlines())
+        return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+    def character_majors(self) -> dict[int, str] | None:
+        text = self.text("/proc/devices", "device majors")
+        if not text:
+            return None
+        rows = (line.split() for line in text.partition("Block devices")[0].splitlines())
+        return {int(row[0]): row[1] for row in rows if len(row) == 2 and row[0].isdecimal()}
+
+    def _note(self, subject: str | None, path: str, error: OSError) -> None:
+        if subject:
+            self.unread.setdefault(subject, f"{path}: {error.strerror}")

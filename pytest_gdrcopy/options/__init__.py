@@ -1,0 +1,1 @@
+"""The `--gdr-...` options and their checked values. No pytest."""

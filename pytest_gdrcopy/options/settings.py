@@ -1,0 +1,49 @@
+"""What the user asked for, already checked. The defaults stand here alone."""
+
+from dataclasses import dataclass, field
+
+# A cold cuInit can take this long on a large node without the persistence daemon.
+CUDA_START_LIMIT = 300.0
+
+
+@dataclass(frozen=True)
+class BenchSettings:
+    sizes: tuple[int, ...] | None = None
+    offset: int = 0
+    allocator: str = "cumemalloc"
+    mapping: str = "default"
+    seconds: float = 0.08
+    affinity: str = "near"
+    kernels: str = "default"
+
+
+@dataclass(frozen=True)
+class Settings:
+    gpus: tuple[int, ...] | None = None
+    backend: str = "auto"
+    library: str | None = None
+    level: str = "standard"
+    timeout: float = 60.0
+    allow_unsafe: bool = False
+    capacity: bool = False
+    seed: int = 0
+    repeat: int = 1
+    jobs: int | None = None  # None: as many as the cpuset suits
+    consumers: frozenset[str] = frozenset()
+    scan: tuple[str, ...] = ()
+    imex_domain: bool = False
+    mpi: bool = False
+    node_name: str | None = None
+    simulate: tuple[str, ...] = ()
+    faults: tuple[str, ...] = ()
+    benchmarks: bool = False
+    bench: BenchSettings = field(default_factory=BenchSettings)
+    report: str | None = None
+    anonymize: bool = False
+    info: tuple[tuple[str, str], ...] = ()
+    policy: str | None = None
+    baseline: str | None = None
+    tolerance: float | None = None
+    # No option sets these two.
+    fabric_required: bool = False  # by the policy
+    share: tuple[int, int] = (0, 1)  # an MPI rank's number on its node, and how many ranks deal the GPUs among them

@@ -1,0 +1,38 @@
+"""Our options as pytest has them: on the command line, or else in the ini file."""
+
+import pytest
+
+from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings, parse_value
+from pytest_gdrcopy.options.settings import Settings
+from pytest_gdrcopy.options.table import OPTIONS, Option
+
+
+def typed_options(config: pytest.Config) -> list[Option]:
+    return [option for option in OPTIONS.values() if _typed(config, option) is not None]
+
+
+def read_settings(config: pytest.Config) -> Settings:
+    return parse_settings(filter(None, (_given(config, option) for option in OPTIONS.values())))
+
+
+def peek(config: pytest.Config, name: str) -> object:
+    """One option before the others are checked. None if it is absent or wrong."""
+    try:
+        return (given := _given(config, OPTIONS[name])) and parse_value(given)
+    except OptionError:
+        return None
+
+
+def _typed(config: pytest.Config, option: Option) -> str | list[str] | bool | None:
+    value: str | list[str] | bool | None = getattr(config.option, option.key, None)
+    return getattr(config.known_args_namespace, option.key, None) if value is None else value
+
+
+def _given(config: pytest.Config, option: Option) -> Given | None:
+    here = config.invocation_params.dir
+    if (typed := _typed(config, option)) is not None:
+        return Given(option, typed, here)
+    if value := config.getini(option.key):
+        value = [str(item) for item in value] if isinstance(value, list) else value
+        return Given(option, value, config.inipath.parent if config.inipath else here)
+    return None

@@ -1,0 +1,181 @@
+"""Every use of a private part of pytest, pluggy, xdist and pytest-benchmark. A new release can break only this."""
+
+from collections.abc import Callable, Iterable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import pytest
+
+# pytest and pluggy
+
+
+class ImportedModule(pytest.Module):
+    """A test module that is imported by its name, and not from its path."""
+
+    def load(self) -> ModuleType:
+        raise NotImplementedError
+
+    def _getobj(self) -> ModuleType:
+        return self.load()
+
+
+def is_fixture(value: object) -> bool:
+    return type(value).__name__ == "FixtureFunctionDefinition"
+
+
+def keep_ids_as_they_are(config: pytest.Config) -> None:
+    """pytest takes every ID for a path, and away from the rootdir would print ours with `../` before them."""
+    relative = config.cwd_relative_nodeid
+
+    def unless_ours(nodeid: Any) -> Any:  # text, or from pytest 9.2 an object
+        return relative(nodeid) if (config.rootpath / str(nodeid).partition("::")[0]).exists() else nodeid
+
+    config.cwd_relative_nodeid = unless_ours  # type: ignore[method-assign]
+
+
+def remove_hook_implementations(config: pytest.Config, names: Iterable[str]) -> None:
+    for name in names:
+        hook = getattr(config.hook, name)
+        for implementation in hook.get_hookimpls():
+            hook._remove_plugin(implementation.plugin)
+
+
+def tear_down_for(session: pytest.Session, nextitem: pytest.Item | None) -> None:
+    """Tear down the fixtures that `nextitem` does not share."""
+    session._setupstate.teardown_exact(nextitem)
+
+
+def make_base_temp(config: pytest.Config) -> None:
+    config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
+
+
+def read_capture(config: pytest.Config) -> tuple[str, str]:
+    capture = config.pluginmanager.getplugin("capturemanager")
+    return tuple(capture.read_global_capture()) if capture else ("", "")
+
+
+def add_junit_properties(config: pytest.Config, properties: dict[str, str]) -> None:
+    for plugin in config.pluginmanager.get_plugins():
+        if add := getattr(plugin, "add_global_property", None):
+            for name, value in properties.items():
+                add(name, value)
+
+
+# xdist
+
+
+def worker_input(config: pytest.Config) -> dict[str, Any]:
+    return config.workerinput  # type: ignore[attr-defined, no-any-return]
+
+
+def worker_output(config: pytest.Config) -> dict[str, Any]:
+    return config.workeroutput  # type: ignore[attr-defined, no-any-return]
+
+
+def asks_for_rsync(config: pytest.Config) -> bool:
+    """xdist 4 has neither the option nor the ini key."""
+    return hasattr(config.option, "rsyncdir") and bool(config.option.rsyncdir or config.getini("rsyncdirs"))
+
+
+def turn_off_rsync(config: pytest.Config) -> None:
+    """xdist 3 would copy our pytest over each host's own, and hosts that share a home would race to write it."""
+    session: Any = config.pluginmanager.getplugin("dsession")
+    if hasattr(session.nodemanager, "roots"):
+        session.nodemanager.roots = []
+
+
+def scheduler_by(group_of: Callable[[str], str], config: pytest.Config, log: object) -> object:
+    """A scheduler that sends the tests of one group to one xdist worker."""
+    from xdist.scheduler import LoadScopeScheduling
+
+    class ByGroup(LoadScopeScheduling):  # type: ignore[misc]
+        def _split_scope(self, nodeid: str) -> str:
+            return group_of(nodeid)
+
+    return ByGroup(config, log)
+
+
+# pytest-benchmark
+
+
+class BenchmarkSession:
+    """pytest-benchmark's state for the run."""
+
+    def __init__(self, config: pytest.Config, session: Any) -> None:
+        self._config, self._session = config, session
+        self._checks: list[Any] = []
+
+    @classmethod
+    def find(cls, config: pytest.Config) -> "BenchmarkSession | None":
+        session = getattr(config, "_benchmarksession", None)
+        return None if session is None else cls(config, session)
+
+    @property
+    def has_saved_runs(self) -> bool:
+        return bool(self._session.compared_mapping)
+
+    def take_over_checks(self) -> bool:
+        """From now on only `regressions` applies --benchmark-compare-fail. False if it was not given."""
+        self._checks, self._session.compare_fail = self._session.compare_fail or [], []
+        return bool(self._checks)
+
+    def regressions(self) -> dict[str, str | None]:
+        """By benchmark, what its checks found; None for one that a saved run lacks."""
+        found: dict[str, str | None] = {}
+        for benchmark in self._session.benchmarks:
+            saved = [run.get(benchmark.fullname) for run in self._session.compared_mapping.values()]
+            faults = [check.fails(benchmark, old["stats"]) for old in saved if old for check in self._checks]
+            found[benchmark.fullname] = "; ".join(filter(None, faults)) if all(saved) else None
+        return found
+
+    def hide_xdist_warning(self) -> None:
+        self._session.xdist_warning = False
+
+    def hide_table(self) -> None:
+        self._session.quiet |= not (self._session.compare or self._session.verbose)
+
+    def document(self, machine: dict[str, object]) -> dict[str, Any] | None:
+        """What --benchmark-json would write."""
+        if not self._session.benchmarks:
+            return None
+        document: dict[str, Any] = self._config.hook.pytest_benchmark_generate_json(
+            config=self._config,
+            benchmarks=self._session.benchmarks,
+            include_data=False,
+            machine_info=machine,
+            commit_info={},
+        )
+        return document
+
+    def add(self, name: str, group: str | None, seconds: list[float], extra: dict[str, Any]) -> None:
+        """Run its fixture on a virtual clock, which each round advances by one sample."""
+        from pytest_benchmark.fixture import BenchmarkFixture
+        from pytest_benchmark.utils import NameWrapper
+
+        readings = iter([reading for sample in seconds for reading in (0.0, sample)])
+
+        def native_clock() -> float:
+            return next(readings)
+
+        fixture = BenchmarkFixture(
+            SimpleNamespace(name=name.partition("::")[2], nodeid=name, _nodeid=name),  # before 5.3, the latter
+            **{**self._session.options, "timer": NameWrapper(native_clock), "cprofile": False},
+            add_stats=self._session.benchmarks.append,
+            logger=self._session.logger,
+            warner=None,
+            disabled=False,
+            group=group,
+        )
+        fixture.extra_info.update(extra)
+        fixture.pedantic(lambda: None, rounds=len(seconds))
+
+
+def benchmark_samples(item: pytest.Item) -> tuple[list[float], str | None, dict[str, Any]] | None:
+    """If the test used pytest-benchmark's own fixture: its samples in seconds, its group and its `extra_info`."""
+    stats = getattr(getattr(item, "funcargs", {}).get("benchmark"), "stats", None)
+    return (list(stats.stats.data), stats.group, stats.extra_info) if stats and stats.stats.data else None
+
+
+def excuse_unused_benchmark(fixture: Any) -> None:
+    """Or it warns of being unused: the pytest process feeds the samples to it."""
+    fixture.skipped = True

@@ -1,0 +1,34 @@
+"""A case's notes on its pytest reports. They travel as plain data, as the judge may be on another host."""
+
+import msgspec
+import pytest
+
+from pytest_gdrcopy.results.notes import CaseNotes
+
+_MOST_CHARACTERS = 500
+
+
+def attach(report: pytest.TestReport, notes: CaseNotes) -> None:
+    vars(report)["gdr"] = msgspec.to_builtins(notes)
+
+
+def notes_of(report: pytest.TestReport) -> CaseNotes:
+    """Blank for a report that we did not make, such as xdist's own for a crashed worker."""
+    return msgspec.convert(getattr(report, "gdr", {}), CaseNotes)
+
+
+def tolerate(report: pytest.TestReport, reason: str) -> None:
+    """Turn a failure into what pytest calls an expected one."""
+    report.outcome, report.wasxfail = "skipped", reason
+
+
+def message_of(report: pytest.TestReport | pytest.CollectReport) -> str:
+    """Why a report did not pass, in one line."""
+    if reason := getattr(report, "wasxfail", None):
+        text = reason.removeprefix("reason: ")
+    elif isinstance(report.longrepr, tuple):
+        text = report.longrepr[2].removeprefix("Skipped: ")
+    else:
+        crash = getattr(report.longrepr, "reprcrash", None)
+        text = crash.message if crash else report.longreprtext
+    return str(text).strip().partition("\n")[0][:_MOST_CHARACTERS]

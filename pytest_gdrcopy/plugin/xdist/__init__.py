@@ -1,0 +1,1 @@
+"""Runs that pytest-xdist spreads over processes or hosts."""

@@ -1,0 +1,109 @@
+"""The machine that we run on."""
+
+import contextlib
+import fcntl
+import mmap
+import os
+import stat
+import subprocess
+from typing import Any
+
+import psutil
+
+from pytest_gdrcopy.cuda import Driver
+from pytest_gdrcopy.gdr import Library
+from pytest_gdrcopy.host import DEVICE_NODE
+from pytest_gdrcopy.hostmem import map_memory, unmap_memory
+
+
+class RealHost:
+    simulated = False
+    page_size = mmap.PAGESIZE
+
+    def cuda(self) -> Driver:
+        return Driver()
+
+    def library(self, where: str | None) -> Library:
+        return Library(where)
+
+    def nvml(self) -> Any:
+        import pynvml
+
+        return pynvml
+
+    def uname(self) -> os.uname_result:
+        return os.uname()
+
+    def addresses(self) -> set[str]:
+        return {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
+
+    def read(self, path: str) -> str:
+        with open(path, errors="replace") as file:
+            return file.read()
+
+    def listdir(self, path: str) -> list[str]:
+        return os.listdir(path)
+
+    def device_numbers(self, path: str) -> tuple[int, int] | None:
+        status = os.stat(path)
+        return (os.major(status.st_rdev), os.minor(status.st_rdev)) if stat.S_ISCHR(status.st_mode) else None
+
+    def kernel_log(self) -> str:
+        fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        records = []
+        try:
+            # A broken pipe means that a record was overwritten while we read; the next read goes on.
+            for _ in range(100_000):
+                with contextlib.suppress(BrokenPipeError):
+                    records.append(os.read(fd, 8192))
+                    if not records[-1]:
+                        break
+        except BlockingIOError:
+            pass
+        finally:
+            os.close(fd)
+        return b"".join(records).decode(errors="replace")
+
+    def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=timeout
+        )
+
+    def open_driver(self) -> int:
+        return os.open(DEVICE_NODE, os.O_RDWR)
+
+    def close_driver(self, fd: int) -> None:
+        os.close(fd)
+
+    def ioctl(self, fd: int, code: int, fields: bytearray) -> None:
+        fcntl.ioctl(fd, code, fields)
+
+    def map_driver(self, fd: int, size: int, offset: int) -> int:
+        return map_memory(size, fd, offset)
+
+    def unmap_driver(self, address: int, size: int) -> None:
+        unmap_memory(address, size)
+
+    def driver_fds(self) -> set[int]:
+        return {fd for fd, target in open_files().items() if target == DEVICE_NODE}
+
+    def holdings(self) -> set[str]:
+        held = {f"fd {fd} ({target})" for fd, target in open_files().items() if _is_gdrcopy(target)}
+        maps, mappings = self.read("/proc/self/maps"), set()
+        for line in maps.splitlines() if DEVICE_NODE in maps or "dmabuf" in maps else []:
+            addresses, *_, target = line.split(None, 5)
+            if _is_gdrcopy(target):
+                mappings.add(f"mapping {addresses} ({target})")
+        return held | mappings
+
+
+def open_files() -> dict[int, str]:
+    found = {}
+    for name in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(FileNotFoundError):  # the listing's own fd
+            found[int(name)] = os.readlink(f"/proc/self/fd/{name}")
+    return found
+
+
+def _is_gdrcopy(target: str) -> bool:
+    return target == DEVICE_NODE or target.startswith(("/dmabuf:", "anon_inode:dmabuf"))

@@ -1,0 +1,1 @@
+"""A run's result as typed data, and the rules that judge it. No pytest and no CUDA."""

@@ -1,0 +1,29 @@
+"""What can go wrong with a run itself."""
+
+from pytest_gdrcopy.results.commands import KERNEL_LOG
+from pytest_gdrcopy.results.findings import Code, Spec
+
+
+class RunCode(Code):
+    WORKER_STUCK = Spec(
+        "worker-stuck",
+        "error",
+        "a worker is stuck in the kernel and cannot be killed",
+        f"{KERNEL_LOG}  # drain the node and reboot it",
+        "cuda",
+    )
+    TEARDOWN_FAILED = Spec(
+        "teardown-failed",
+        "error",
+        "a fixture of module or session scope failed as its worker stopped",
+        "pytest -p gdrcopy --setup-show -s PATH  # with the paths of your own tests",
+    )
+    HOST_UNREACHABLE = Spec(
+        "host-unreachable", "error", "a host did not report", "ssh HOST python3 -m pytest -p gdrcopy --collect-only -q"
+    )
+    NOTHING_APPLIED = Spec(
+        "nothing-applied",
+        "inconclusive",
+        "no case applied on a host",
+        "pytest -p gdrcopy -rs  # there; shows why each was left out",
+    )

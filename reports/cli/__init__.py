@@ -1,0 +1,1 @@
+"""The `pytest-gdrcopy` command: one module a subcommand."""

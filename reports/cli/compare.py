@@ -1,0 +1,92 @@
+"""`pytest-gdrcopy compare`: what changed between two reports."""
+
+import argparse
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+from pytest_gdrcopy.results.parts import split_by_node
+from pytest_gdrcopy.results.report import Report
+from pytest_gdrcopy.text import printable
+
+from ..compare.changes import environment_changes, judgement_changes, outcome_changes
+from ..compare.figures import figure_changes
+from ..storage.loading import load_report
+
+_MOST_LINES = 40
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("old", type=Path, metavar="OLD", help="a report.json, or its folder")
+    parser.add_argument("new", type=Path, metavar="NEW", help="another")
+    parser.add_argument(
+        "--threshold",
+        type=_percentage,
+        default=0.1,
+        metavar="PERCENT",
+        help="show the times that changed by more than this (default: 10)",
+    )
+    parser.add_argument("--all", action="store_true", help=f"do not stop a section at {_MOST_LINES} lines")
+
+
+def run(options: argparse.Namespace) -> int:
+    old, new = load_report(options.old), load_report(options.new)
+    heading = [f"old  {options.old}: {_summary(old)}", f"new  {options.new}: {_summary(new)}"]
+    for line in [*heading, *_nodes(old, new, options.threshold, None if options.all else _MOST_LINES)]:
+        print(printable(line).replace("\n", " "))
+    return 0
+
+
+def _nodes(old: Report, new: Report, threshold: float, most: int | None) -> Iterator[str]:
+    before, after = ({part.node.name: part for part in split_by_node(whole)} for whole in (old, new))
+    if len(before) == len(after) == 1:  # two single nodes are compared whatever their names
+        (only_old,), (only_new,) = before.values(), after.values()
+        yield from _sections(only_old, only_new, threshold=threshold, most=most)
+        return
+    for name in {**before, **after}:
+        yield ""
+        if name in before and name in after:
+            yield f"== {name}: {before[name].verdict} -> {after[name].verdict}"
+            yield from _sections(before[name], after[name], threshold=threshold, most=most)
+        else:
+            yield f"== {name}: only in the {'old' if name in before else 'new'} report"
+
+
+def _sections(old: Report, new: Report, *, threshold: float, most: int | None) -> Iterator[str]:
+    measured = old.measurements or new.measurements
+    sections = [
+        ("Environment", environment_changes(old, new), "no change"),
+        ("Outcomes", outcome_changes(old, new), "no change"),
+        ("Findings, rules and consumers", judgement_changes(old, new), "no change"),
+        (
+            "Figures",
+            figure_changes(old, new, threshold),
+            f"no time changed by more than {threshold * 100:g}%" if measured else "neither run has any",
+        ),
+    ]
+    for title, changes, nothing in sections:
+        lines = list(changes) or [nothing]
+        yield from ("", title, *(f"  {line}" for line in lines[:most]))
+        if most and len(lines) > most:
+            yield f"  and {len(lines) - most} more; --all shows them"
+
+
+def _summary(report: Report) -> str:
+    marks = {
+        "SIMULATED": report.simulated,
+        "IMPORTED": report.source == "import",
+        "INCOMPLETE": not report.complete,
+    }
+    verdict = " ".join([report.verdict.upper(), *(f"({mark})" for mark, holds in marks.items() if holds)])
+    names = ", ".join(part.node.name for part in split_by_node(report))
+    return f"{verdict} on {names}, {report.started or 'time unknown'}: {report.reason}"
+
+
+def _percentage(text: str) -> float:
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 10 or 2.5%")
+    return number / 100

@@ -1,0 +1,80 @@
+"""`pytest-gdrcopy import`: saved output of upstream's tools becomes a report, and so a baseline."""
+
+import argparse
+import json
+import shlex
+import sys
+from pathlib import Path
+
+import msgspec
+
+from pytest_gdrcopy.results.verdict import EXIT_STATUS
+from pytest_gdrcopy.text import printable
+from pytest_gdrcopy.units import format_size
+
+from ..logs.assembly import NO_TESTS, assemble
+from ..logs.reading import read_runs
+from ..logs.runs import LoggedRun
+from ..storage.errors import InputError
+from ..storage.files import write_atomically
+from ..storage.loading import MAX_REPORT_BYTES
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="saved output of gdrcopy_sanity, copybw, copylat, apiperf or pplat, of one run or several",
+    )
+    parser.add_argument("-o", "--output", required=True, type=Path, metavar="REPORT.json", help="the file to write")
+    parser.add_argument("--node", default="imported", metavar="NAME", help="the node's name, which no log tells")
+    parser.add_argument(
+        "--partial",
+        action="store_true",
+        help="keep what there is of a run that is cut short; the report is then incomplete, and never a pass",
+    )
+
+
+def run(options: argparse.Namespace) -> int:
+    output: Path = options.output
+    if output.resolve() in {path.resolve() for path in options.files}:
+        raise InputError(f"{output}: the report would overwrite this log")
+    runs = [found for path in options.files for found in read_runs(path)]
+    for found in runs:
+        if found.cut and not found.failed and not options.partial:
+            raise InputError(f"{found.cut}. --partial imports what is there")
+    command = shlex.join(["pytest-gdrcopy", "import", *map(str, options.files), "-o", str(output)])
+    report = assemble(runs, options.node, command + (" --partial" if options.partial else ""))
+    text = json.dumps(msgspec.to_builtins(report), indent=1) + "\n"
+    if len(text) > MAX_REPORT_BYTES:
+        limit = format_size(MAX_REPORT_BYTES)
+        raise InputError(f"{output}: it would be larger than {limit}, the limit for a report; import fewer runs")
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(output, text)
+    except OSError as error:
+        raise InputError(f"{output}: {error.strerror}") from None
+
+    for found in runs:
+        print(printable(f"{found.start.where}: {_summary(found)}"))
+    for finding in report.findings:
+        print(printable(f"warning: {finding.evidence}"), file=sys.stderr)
+    for case in report.cases:
+        if case.outcome == "failed":
+            print(printable(f"FAILED {case.id}: {case.message}"))
+    print(printable(f"wrote {output}: {report.verdict}: {report.reason}"))
+    # Benchmarks alone have no verdict, but they are what a baseline is made of: the import did its job.
+    return 0 if report.reason == NO_TESTS else EXIT_STATUS[report.verdict]
+
+
+def _summary(found: LoggedRun) -> str:
+    parts = [
+        found.tool,
+        f"from {found.label}" if found.label else "",
+        "" if found.gpu is None else f"on GPU {found.gpu}",
+    ]
+    counts = {"tests": len(found.results), "measurements": len(found.figures), "errors": len(found.errors)}
+    held = ", ".join(f"{noun}: {number}" for noun, number in counts.items() if number)
+    return f"{' '.join(filter(None, parts))} ({held or 'nothing'})"

@@ -1,0 +1,30 @@
+"""`pytest-gdrcopy render`: the HTML and JUnit files, made again from a `report.json`."""
+
+import argparse
+from pathlib import Path
+
+from pytest_gdrcopy.text import printable
+
+from ..publish import HTML, JSON, write_report, write_views
+from ..storage.errors import InputError
+from ..storage.loading import load_report
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("report", type=Path, metavar="REPORT.json", help="a report, or its folder")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="where to write")
+    parser.add_argument("--anonymize", action="store_true", help="leave out host names and serial numbers")
+
+
+def run(options: argparse.Namespace) -> int:
+    source = options.report / JSON if options.report.is_dir() else options.report
+    report = load_report(source)
+    target = options.output / JSON
+    if not (target.exists() and target.samefile(source)):
+        write_report(report, options.output, anonymize=options.anonymize)
+    elif options.anonymize:
+        raise InputError(f"{source}: --anonymize would overwrite the original; give -o another folder")
+    else:
+        write_views(report, options.output)
+    print(printable(f"wrote {options.output / HTML}"))
+    return 0

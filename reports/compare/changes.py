@@ -1,0 +1,93 @@
+"""What differs between two runs of a node, as lines of text."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from pytest_gdrcopy.results.report import Report, claim_of
+
+# These differ from one minute to the next, or are in the heading.
+_FLEETING_FACTS = {"free_memory", "bar1_free", "other_processes", "hostname"}
+_ABSENT = "absent"
+
+
+def environment_changes(old: Report, new: Report) -> Iterator[str]:
+    before, after = (dict(_facts(_comparable(part), "")) for part in (old, new))
+    same_node = old.node.name == new.node.name
+    for key in {**before, **after}:
+        was, now = before.get(key), after.get(key)
+        # Another serial number is news only on the same node, where it means that a GPU was swapped.
+        if was == now or (not same_node and key.endswith((".serial", ".uuid"))):
+            continue
+        if isinstance(was, list) and isinstance(now, list) and set(was) != set(now):
+            changes = [f"-{item}" for item in was if item not in now] + [f"+{i}" for i in now if i not in was]
+            yield f"{key}: {' '.join(changes)}"
+        else:
+            yield f"{key}: {_shown(before, key)} -> {_shown(after, key)}"
+
+
+def outcome_changes(old: Report, new: Report) -> Iterator[str]:
+    """A line for each claim and change: the cases of a claim tend to change together."""
+    alone = all(len(part.node.flavors) == 1 for part in (old, new))
+    before, after = (
+        # Where each run has one flavor, its name is no part of what is compared.
+        {_without_flavor(case.id, part) if alone else case.id: case for case in part.cases}
+        for part in (old, new)
+    )
+    groups = defaultdict(list)
+    for key, case in {**before, **after}.items():
+        was, now = (side[key].outcome if key in side else _ABSENT for side in (before, after))
+        if was != now:
+            groups[was, now, claim_of(case)].append(case)
+    for (was, now, claim), cases in sorted(groups.items(), key=lambda item: item[0][1] != "failed"):
+        which = cases[0].id if len(cases) == 1 else f"{claim} ({len(cases)} cases)"
+        why = f": {cases[0].message}" if now != _ABSENT and cases[0].message else ""
+        yield f"{was} -> {now}  {which}{why}"
+
+
+def judgement_changes(old: Report, new: Report) -> Iterator[str]:
+    before, after = _judgements(old), _judgements(new)
+    for key in {**before, **after}:
+        if before.get(key) != after.get(key):
+            yield f"{before.get(key, _ABSENT)} -> {after.get(key, _ABSENT)}  {key}"
+
+
+def _judgements(part: Report) -> dict[str, str]:
+    states: dict[str, str] = {f"rule {rule.id}": rule.outcome for rule in part.rules}
+    states |= {f"consumer {consumer.name}": consumer.verdict for consumer in part.consumers}
+    for finding in part.findings:
+        gpu = "" if finding.gpu is None else f" on GPU {finding.gpu}"
+        states[f"finding {finding.code}{gpu}"] = "waived" if finding.waived else finding.severity
+    return states
+
+
+def _without_flavor(case_id: str, part: Report) -> str:
+    claim, bracket, parameters = case_id.partition("[")
+    return claim + bracket + parameters.replace(part.node.flavors[0].name, "*", 1)
+
+
+def _comparable(part: Report) -> dict[str, Any]:
+    """The facts, keyed so that a GPU or a flavor that is gone does not shift the others."""
+    node = part.node
+    plain = msgspec.to_builtins(node)
+    facts = {key: value for key, value in plain.items() if key not in ("name", "gpus", "flavors")}
+    facts |= {f"gpu{gpu.ordinal}": msgspec.to_builtins(gpu) for gpu in node.gpus}
+    alone = len(node.flavors) == 1
+    facts |= {"flavor" if alone else f"flavor.{flavor.name}": msgspec.to_builtins(flavor) for flavor in node.flavors}
+    problems = [f"{problem.step}: {problem.message}" for problem in node.problems]
+    return facts | {"problems": problems, "pytest-gdrcopy": part.tool_version}
+
+
+def _facts(facts: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in facts.items():
+        if isinstance(value, dict):
+            yield from _facts(value, f"{prefix}{key}.")
+        elif key not in _FLEETING_FACTS and value is not None:
+            yield prefix + key, value
+
+
+def _shown(facts: Mapping[str, Any], key: str) -> str:
+    value = facts.get(key, "unknown")
+    return (", ".join(map(str, value)) if isinstance(value, list) else str(value)) or "none"

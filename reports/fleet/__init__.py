@@ -1,0 +1,1 @@
+"""Many nodes' reports as one."""

@@ -1,0 +1,151 @@
+"""Ends a run with a verdict: the findings and rules as cases of their own, the report, and the exit status."""
+
+from collections.abc import Generator, Iterator
+from typing import TYPE_CHECKING, Any, Literal
+
+import pytest
+
+from pytest_gdrcopy.bench.analysis import analyse
+from pytest_gdrcopy.node.consumers.verdicts import consumer_rows
+from pytest_gdrcopy.node.summary import explain
+from pytest_gdrcopy.plugin.notes import message_of, notes_of, tolerate
+from pytest_gdrcopy.plugin.run import Run
+from pytest_gdrcopy.results.codes.speed import SpeedCode
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Finding, counting, finding
+from pytest_gdrcopy.results.report import Report, Rule
+from pytest_gdrcopy.results.verdict import EXIT_STATUS, judge_report
+from pytest_gdrcopy.symptoms import by_root_cause
+
+from . import terminal
+from .benchmarks import BenchmarkBridge
+from .collector import ResultCollector
+from .output import Output
+
+if TYPE_CHECKING:
+    from ..gate import Gate
+
+
+class Judge:
+    """Collects every report, and when the last case has ended, applies the gate and gives the verdict."""
+
+    def __init__(self, config: pytest.Config, run: Run, output: Output, gate: "Gate | None") -> None:
+        self._config, self._run, self._output, self._gate = config, run, output, gate
+        self._collector = ResultCollector()
+        self._benchmarks = BenchmarkBridge(config, run.settings)
+        self._report: Report | None = None
+        self._judging = not any(
+            config.getoption(o, False) for o in ("collectonly", "showfixtures", "show_fixtures_per_test")
+        )
+
+    def pytest_sessionstart(self) -> None:
+        self._benchmarks.start()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if self._report:
+            return  # one of our own closing cases
+        notes = notes_of(report)
+        notes.node, case_id = notes.node or self._nodes()[0].name, notes.id or report.nodeid
+        if report.failed and self._gate and (reason := self._gate.case_waiver(case_id)):
+            tolerate(report, f"waived ({reason}): {message_of(report)}")
+            notes.waived = True
+        self._collector.record(report, case_id, notes)
+        self._benchmarks.add(report.nodeid, notes.timed)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self._collector.record_collection_error(self._nodes()[0].name, report)
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        complete = False
+        try:
+            result = yield
+            complete = True
+            return result
+        finally:
+            if self._judging:
+                for name, outcome, text in _closing_cases(self._conclude(complete)):
+                    self._announce(session, name, outcome, text)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if not self._judging or (session.exitstatus == pytest.ExitCode.USAGE_ERROR and not self._report):
+            return
+        report = self._report or self._conclude(complete=False)
+        # pytest's own reasons for not passing stand, unless the node has failed.
+        if report.verdict == "fail" or session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = EXIT_STATUS[report.verdict]
+        if not self._output.write(report, self._benchmarks.document()):
+            session.exitstatus = session.exitstatus or pytest.ExitCode.INTERNAL_ERROR
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
+        yield
+        if self._report:
+            terminal.summarize(terminalreporter, self._report, self._run, self._output.note)
+
+    def _nodes(self) -> list[NodeFacts]:
+        return [tested.facts for tested in self._run.nodes]
+
+    def _conclude(self, complete: bool) -> Report:
+        nodes, collector = self._nodes(), self._collector
+        report = self._output.blank_report(nodes)
+        report.complete, report.info = complete, dict(self._run.settings.info)
+        report.claims, report.cases, report.measurements = collector.claims, collector.cases, collector.measurements
+        for node in nodes:
+            report.consumers += consumer_rows(node, collector.replays[node.name], self._run.settings.consumers)
+        report.findings = by_root_cause(self._findings(complete))
+        if self._gate:
+            self._gate.judge(report, sorted(self._run.deselected))
+        report.rules += [*self._benchmarks.rules(nodes[0].name), *_untested_consumers(report)]
+        report.verdict, report.reason = judge_report(report)
+        self._report = report
+        return report
+
+    def _findings(self, complete: bool) -> Iterator[Finding]:
+        for tested in self._run.nodes:
+            node = tested.facts
+            own = [m for m in self._collector.measurements if m.node == node.name]
+            yield from tested.findings
+            if not self._run.remote:
+                yield from tested.errors_since_the_probe()
+            yield from analyse(node, own)
+            if self._run.settings.benchmarks and complete and not own and not counting(tested.findings, "error"):
+                yield finding(node.name, SpeedCode.NOTHING_MEASURED, "no benchmark was selected, or none applied")
+        yield from self._collector.findings
+
+    def _announce(
+        self, session: pytest.Session, name: str, outcome: Literal["passed", "failed", "skipped"], text: str
+    ) -> None:
+        """Report a finding or a rule as a test, so that every other plugin sees it."""
+        hook, (group, _, title) = self._config.hook, name.partition("::")
+        location = group, None, title
+        detail: Any = {"passed": None, "failed": text, "skipped": (group, 1, f"Skipped: {text}")}[outcome]
+        session.testscollected += 1
+        hook.pytest_runtest_logstart(nodeid=name, location=location)
+        hook.pytest_runtest_logreport(report=pytest.TestReport(name, location, {}, outcome, detail, "call"))
+        hook.pytest_runtest_logreport(report=pytest.TestReport(name, location, {}, "passed", None, "teardown"))
+        hook.pytest_runtest_logfinish(nodeid=name, location=location)
+
+
+def _closing_cases(report: Report) -> Iterator[tuple[str, Literal["passed", "failed", "skipped"], str]]:
+    def named(node: str, name: str) -> str:
+        return f"{node}/{name}" if report.other_nodes else name
+
+    for error in counting(report.findings, "error"):
+        yield named(error.node, error.id), "failed", explain(error)
+    for rule in report.rules:
+        outcome = rule.outcome
+        yield (named(rule.node, rule.id), "skipped" if outcome == "not_applicable" else outcome, rule.message)
+
+
+def _untested_consumers(report: Report) -> Iterator[Rule]:
+    """A consumer that the user named must not pass by being deselected."""
+    judged = {(rule.node, rule.id) for rule in report.rules}
+    blocked = {case.node for case in report.cases if case.outcome == "blocked"}
+    for row in report.consumers if report.complete else []:
+        name = f"policy::consumer[{row.name}]"
+        if row.required and row.verdict == "untested" and row.node not in blocked and (row.node, name) not in judged:
+            yield Rule(node=row.node, id=name, outcome="failed", message=f"{row.name} must work, and {row.detail}")

@@ -1,0 +1,73 @@
+"""The three files of `--gdr-report`."""
+
+import html
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from pytest_gdrcopy.results.parts import reconciled
+from pytest_gdrcopy.results.report import Report
+from pytest_gdrcopy.text import printable
+
+from .junit.run import run_junit
+from .storage.files import to_json, write_atomically
+
+JSON, JUNIT, HTML = "report.json", "junit.xml", "report.html"
+BENCHMARKS = "benchmarks.json"
+_PLACEHOLDER = """<!DOCTYPE html>
+<html lang="en"><meta charset="utf-8"><title>{label}: GDRCopy on {node}</title>
+<body style="font: 16px system-ui, sans-serif; margin: 3em">
+<h1 style="background: #8a5a00; color: white; padding: .5em">{label}</h1>
+<p>The GDRCopy run on {node} is incomplete: it is still going, or it was killed. This is not a pass.</p>
+<pre>{command}</pre>
+</body></html>
+"""
+
+
+def write_report(
+    report: Report, folder: Path, *, anonymize: bool = False, benchmarks: dict[str, Any] | None = None
+) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    if benchmarks:
+        from .storage.anonymizing import anonymized_benchmarks
+
+        document = anonymized_benchmarks(benchmarks, report) if anonymize else benchmarks
+        write_atomically(folder / BENCHMARKS, json.dumps(document, default=str))
+    report = _as_published(report, anonymize)
+    write_atomically(folder / JSON, to_json(msgspec.to_builtins(report)))  # first: the others can be made again from it
+    write_views(report, folder)
+
+
+def write_views(report: Report, folder: Path) -> None:
+    """Write the files that are made from `report.json`."""
+    write_atomically(folder / JUNIT, run_junit(report))
+    from .html.run_page import run_page
+
+    write_atomically(folder / HTML, run_page(report))
+
+
+def write_placeholder(report: Report, folder: Path, *, anonymize: bool = False) -> None:
+    """Put an incomplete report in place of an earlier run's, in case this run is killed."""
+    folder.mkdir(parents=True, exist_ok=True)
+    # All go before any is written, so that a full disk cannot leave an old pass behind.
+    for name in JSON, JUNIT, HTML, BENCHMARKS:
+        (folder / name).unlink(missing_ok=True)
+    report = _as_published(msgspec.structs.replace(report, complete=False), anonymize)
+    write_atomically(folder / JSON, to_json(msgspec.to_builtins(report)))
+    write_atomically(folder / JUNIT, run_junit(report))
+    page = _PLACEHOLDER.format(
+        label="INCOMPLETE (SIMULATED)" if report.simulated else "INCOMPLETE",
+        node=html.escape(printable(report.node.name)),
+        command=html.escape(printable(report.command)),
+    )
+    write_atomically(folder / HTML, page)
+
+
+def _as_published(report: Report, anonymize: bool) -> Report:
+    if anonymize:
+        from .storage.anonymizing import anonymized
+
+        report = anonymized(report)
+    return reconciled(report)
