@@ -1,25 +1,30 @@
-"""Small, valid report documents. Every builder takes the fields to change as keywords."""
+"""Small, valid reports. Every builder takes the fields to change as keywords."""
 
 import dataclasses
 import json
 from pathlib import Path
 from typing import Any
 
+import msgspec
+from msgspec.structs import replace
+
+from pytest_gdrcopy.results.consumers import Consumer
 from pytest_gdrcopy.results.facts import DriverFacts, Flavor, GpuFacts, LibraryFacts, NodeFacts
-from pytest_gdrcopy.results.report import empty_report
+from pytest_gdrcopy.results.findings import Finding
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.report import Case, Report, Rule, Waiver, empty_report
 from pytest_gdrcopy.results.verdict import judge_report
 
-Row = dict[str, Any]
 CLAIM = "conformance/test_invalidation.py::test_free_revokes_the_mapping"
-_ROWS = ("findings", "cases", "consumers", "measurements", "rules")
+_ROWS = "findings", "cases", "consumers", "measurements", "baseline_measurements", "rules"
+_OF_THE_REPORT = ""  # the node of a row until `report` takes it
 
 
-def flavor(name: str = "gdrdrv", **changes: Any) -> Row:
-    facts = Flavor(name, "gdrdrv", "persistent", "wc", "open", "2.5", "2.5.1", "pcie")
-    return dataclasses.asdict(facts) | changes
+def flavor(name: str = "gdrdrv", **changes: Any) -> Flavor:
+    return dataclasses.replace(Flavor(name, "gdrdrv", "persistent", "wc", "open", "2.5", "2.5.1", "pcie"), **changes)
 
 
-def node(name: str = "node01", gpu_count: int = 1, **changes: Any) -> Row:
+def node(name: str = "node01", gpu_count: int = 1, **changes: Any) -> NodeFacts:
     gpus = [
         GpuFacts(n, "NVIDIA H100", f"GPU-{name}-{n}", f"0000:{0x18 + n:02x}:00.0", f"SN-{name}-{n}")
         for n in range(gpu_count)
@@ -37,92 +42,96 @@ def node(name: str = "node01", gpu_count: int = 1, **changes: Any) -> Row:
         gpus=gpus,
         library=LibraryFacts("/usr/lib/libgdrapi.so.2", "2.5"),
         driver=DriverFacts(loaded=True, version="2.5", release="2.5.1", device="ok"),
+        flavors=[flavor()],
     )
-    return dataclasses.asdict(facts) | {"flavors": [flavor()]} | changes
+    return dataclasses.replace(facts, **changes)
 
 
-def case(outcome: str = "passed", claim: str = CLAIM, gpu: int | None = 0, **changes: Any) -> Row:
-    return {
+def case(outcome: Any = "passed", claim: str = CLAIM, gpu: int | None = 0, **changes: Any) -> Case:
+    fields = {
+        "node": _OF_THE_REPORT,
         "id": f"{claim}[gpu{gpu}-{changes.get('flavor') or 'gdrdrv'}-vmm]",
-        "outcome": outcome,
-        "gpu": gpu,
         "flavor": "gdrdrv",
         "duration_s": 0.01,
         "message": "" if outcome == "passed" else "the mapping still shows 0xa5",
-        "details": "",
-        "blocked_by": None,
-    } | changes
+    }
+    return Case(outcome=outcome, gpu=gpu, **fields | changes)
 
 
-def finding(code: str = "driver-not-loaded", severity: str = "error", **changes: Any) -> Row:
-    return {
-        "code": code,
-        "severity": severity,
+def finding(code: str = "driver-not-loaded", severity: Any = "error", **changes: Any) -> Finding:
+    fields = {
+        "node": _OF_THE_REPORT,
         "title": "gdrdrv is not loaded",
         "evidence": "/proc/modules does not list it",
         "remedy": "Run modprobe gdrdrv.",
-        "gpu": None,
-        "case": None,
-        "waived": None,
-    } | changes
+    }
+    return Finding(code=code, severity=severity, **fields | changes)
 
 
-def consumer(name: str = "ucx", verdict: str = "works", **changes: Any) -> Row:
-    return {"name": name, "verdict": verdict, "detail": "", "required": False} | changes
+def consumer(name: str = "ucx", verdict: Any = "works", **changes: Any) -> Consumer:
+    return Consumer(name=name, verdict=verdict, **{"node": _OF_THE_REPORT, "detail": "", "required": False} | changes)
 
 
-def measurement(name: str = "gdr_copy_to_mapping", size: int = 8, median_ns: float = 100.0, **changes: Any) -> Row:
-    return {
-        "name": name,
-        "size": size,
-        "median_ns": median_ns,
-        "min_ns": None,
-        "p99_ns": None,
-        "max_ns": None,
+def measurement(
+    name: str = "gdr_copy_to_mapping", size: int = 8, median_ns: float = 100.0, **changes: Any
+) -> Measurement:
+    fields = {
+        "node": _OF_THE_REPORT,
+        "simulated": False,
         "samples": 100,
-        "statistic": "median",
         "gpu": 0,
         "flavor": "gdrdrv",
         "allocator": "cumemalloc",
         "mapping_type": "wc",
-        "offset": 0,
         "placement": "near",
-        "peer_gpu": None,
-        "link": None,
-    } | changes
+    }
+    return Measurement(name=name, size=size, median_ns=median_ns, **fields | changes)
 
 
-def rule(rule_id: str = "policy::backend", outcome: str = "passed", **changes: Any) -> Row:
-    return {"id": rule_id, "outcome": outcome, "message": "the backend is gdrdrv"} | changes
+def rule(rule_id: str = "policy::backend", outcome: Any = "passed", **changes: Any) -> Rule:
+    return Rule(id=rule_id, outcome=outcome, **{"node": _OF_THE_REPORT, "message": "the backend is gdrdrv"} | changes)
 
 
-def waiver(pattern: str = CLAIM, state: str = "used", **changes: Any) -> Row:
+def waiver(pattern: str = CLAIM, state: Any = "used", **changes: Any) -> Waiver:
     fields = {"kind": "case", "reason": "fix is due", "expires": "2099-01-01", "matched": []}
-    return fields | {"pattern": pattern, "state": state} | changes
+    return Waiver(pattern=pattern, state=state, **fields | changes)
 
 
-def report(facts: Row | None = None, **changes: Any) -> Any:
-    """A finished run with one passed case. Rows belong to `facts` by default, and decide the verdict."""
+def report(facts: NodeFacts | None = None, **changes: Any) -> Report:
+    """A finished run with one passed case. Rows belong to `facts` by default, and decide the verdict.
+
+    Measurements on a simulated node become simulated.
+    """
     facts = facts or node()
-    document: Any = empty_report(facts, "run", "pytest -p gdrcopy")
-    document |= {"complete": True, "started": "2026-01-01T00:00:00Z", "duration_s": 1.5, "cases": [case()]}
-    document |= {"claims": {CLAIM: "Once GPU memory is freed, its CPU mapping no longer shows it."}} | changes
-    for key in (*_ROWS, "baseline_measurements"):
-        defaults = {"node": facts["name"]}
-        if key.endswith("measurements"):
-            defaults["simulated"] = facts["simulated"]
-        document[key] = [defaults | row for row in document[key]]
-    verdict, reason = judge_report(document)
-    return document | {"verdict": changes.get("verdict", verdict), "reason": changes.get("reason", reason)}
+    fields = {
+        "complete": True,
+        "started": "2026-01-01T00:00:00Z",
+        "duration_s": 1.5,
+        "cases": [case()],
+        "claims": {CLAIM: "Once GPU memory is freed, its CPU mapping no longer shows it."},
+    }
+    built = replace(empty_report(facts, "run", "pytest -p gdrcopy"), **fields | changes)
+    for key in _ROWS:
+        setattr(built, key, [replace(row, node=row.node or facts.name) for row in getattr(built, key)])
+    for row in built.measurements + built.baseline_measurements:
+        row.simulated |= facts.simulated
+    verdict, reason = judge_report(built)
+    return replace(built, verdict=changes.get("verdict", verdict), reason=changes.get("reason", reason))
+
+
+def as_dict(built: Any) -> Any:
+    """A report or a row as it is in the file, for a test that damages it."""
+    return msgspec.to_builtins(built)
 
 
 def save(document: Any, path: Path) -> Path:
+    """Write a report, or any other JSON."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(document, indent=1))
+    path.write_text(json.dumps(as_dict(document), indent=1))
     return path
 
 
-def busy_report(facts: Row | None = None, text: str = "some text") -> Any:
+def busy_report(facts: NodeFacts | None = None, text: str = "some text") -> Report:
     """A report with a row of every kind, and `text` wherever a node could put its own."""
     facts = facts or node(gpu_count=2, cpu=text, kernel=text, unread={text: text})
     times = [

@@ -1,9 +1,10 @@
 """A made-up report of the size that an eight-GPU node's `--gdr-bench` run has."""
 
 import random
-from typing import Any
 
 from pytest_gdrcopy.results.figures import API_CALLS, CUMEMCPY_OF, PING_PONG, PING_PONG_HOST, READ, WRITE
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.report import Report
 
 from . import builders
 
@@ -14,7 +15,7 @@ _COPIES = {WRITE: (90, 20), READ: (900, 0.5), CUMEMCPY_OF[WRITE]: (6000, 50), CU
 _PEER_COPIES = [f"peer_{way}_{how}" for way in ("write", "read") for how in ("memcpy", "kernel_128bit_512")]
 
 
-def full_size_report(name: str, gpus: int = 8, slowdown: float = 1.0) -> Any:
+def full_size_report(name: str, gpus: int = 8, slowdown: float = 1.0) -> Report:
     claims = list(CLAIMS)
     cases = [
         builders.case(id=f"{claims[n % len(claims)]}[gpu{gpu}-gdrdrv-variant{n // len(claims)}]", gpu=gpu)
@@ -24,12 +25,12 @@ def full_size_report(name: str, gpus: int = 8, slowdown: float = 1.0) -> Any:
     noise = random.Random(name)
     rows = [row for gpu in range(gpus) for row in _measurements(gpu, gpus)]
     for row in rows:
-        time = row["median_ns"] * slowdown * noise.gauss(1, 0.02)
-        row |= {"median_ns": time, "min_ns": time * 0.9, "p99_ns": time * 1.3, "max_ns": time * 2}
+        time = row.median_ns * slowdown * noise.gauss(1, 0.02)
+        row.median_ns, row.min_ns, row.p99_ns, row.max_ns = time, time * 0.9, time * 1.3, time * 2
     return builders.report(builders.node(name, gpus), claims=CLAIMS, cases=cases, measurements=rows)
 
 
-def _measurements(gpu: int, gpus: int) -> list[builders.Row]:
+def _measurements(gpu: int, gpus: int) -> list[Measurement]:
     rows = [
         builders.measurement(name, 1 << power, fixed + (1 << power) / rate, gpu=gpu)
         for name, (fixed, rate) in _COPIES.items()
