@@ -12,7 +12,7 @@ from pytest_gdrcopy.results.verdict import EXIT_STATUS
 from pytest_gdrcopy.text import printable
 from pytest_gdrcopy.units import format_size
 
-from ..logs.assembly import NO_TESTS, assemble
+from ..logs.assembly import assemble, holds_only_measurements
 from ..logs.reading import read_runs
 from ..logs.runs import LoggedRun
 from ..storage.errors import InputError
@@ -66,7 +66,7 @@ def run(options: argparse.Namespace) -> int:
             print(printable(f"FAILED {case.id}: {case.message}"))
     print(printable(f"wrote {output}: {report.verdict}: {report.reason}"))
     # Benchmarks alone have no verdict, but they are what a baseline is made of: the import did its job.
-    return 0 if report.reason == NO_TESTS else EXIT_STATUS[report.verdict]
+    return 0 if holds_only_measurements(report) else EXIT_STATUS[report.verdict]
 
 
 def _summary(found: LoggedRun) -> str:

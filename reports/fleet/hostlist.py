@@ -11,7 +11,7 @@ from pathlib import Path
 from pytest_gdrcopy.units import MIB
 
 from ..storage.errors import InputError
-from ..storage.usertext import read_text
+from ..storage.usertext import read_data
 
 MAX_HOSTS = 100_000
 _MAX_FILE_BYTES = 8 * MIB
@@ -95,7 +95,7 @@ def _lines(argument: str) -> list[tuple[str, str]]:
     is_file = len(argument) < 255 and path.exists() and not path.is_dir()
     if not (is_file or "/" in argument or argument.endswith(_FILE_SUFFIXES)):
         return [("--expect", line) for line in argument.splitlines()]
-    text = read_text(path, _MAX_FILE_BYTES, "list of hosts")
+    text = read_data(path, _MAX_FILE_BYTES, "list of hosts")
     lines = [(f"{path}:{number}", line) for number, line in enumerate(text.splitlines(), 1)]
     return _host_column([pair for pair in lines if pair[1].partition("#")[0].strip()], path.suffix == ".csv")
 

@@ -13,8 +13,6 @@ from pytest_gdrcopy.results.verdict import judge_report
 
 from .runs import Figure, Gpu, LoggedRun, Result
 
-NO_TESTS = "the logs hold measurements and no tests: upstream's benchmarks judge nothing"
-
 
 def assemble(runs: Sequence[LoggedRun], name: str, command: str) -> Report:
     nodes = _group_by_node(runs, name)
@@ -31,9 +29,13 @@ def assemble(runs: Sequence[LoggedRun], name: str, command: str) -> Report:
         report.claims[test] = f"Upstream's {test.replace('::', ': ')}, as its log tells it."
     report.complete = not any(run.cut for run in runs)
     report.verdict, report.reason = judge_report(report)
-    if report.complete and report.measurements and not report.cases:
-        report.reason = NO_TESTS
+    if holds_only_measurements(report):
+        report.reason = "the logs hold measurements and no tests: upstream's benchmarks judge nothing"
     return report
+
+
+def holds_only_measurements(report: Report) -> bool:
+    return report.complete and bool(report.measurements) and not report.cases
 
 
 def _group_by_node(runs: Sequence[LoggedRun], name: str) -> dict[str, list[LoggedRun]]:

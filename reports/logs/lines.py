@@ -8,7 +8,7 @@ from pathlib import Path
 from pytest_gdrcopy.units import MIB
 
 from ..storage.errors import InputError
-from ..storage.usertext import read_text
+from ..storage.usertext import read_data
 
 MAX_LOG_BYTES = 16 * MIB
 _LONGEST_LINE = 1000  # upstream's are under 300; the cut keeps the patterns quick on any file
@@ -48,7 +48,7 @@ class Line:
 
 def read_streams(path: Path) -> dict[str, list[Line]]:
     """The lines that are not blank, by the label in front of them; "" for those that have none."""
-    text = _TERMINAL_CODES.sub("", read_text(path, MAX_LOG_BYTES, "log")).translate(_ODD_SPACES)
+    text = _TERMINAL_CODES.sub("", read_data(path, MAX_LOG_BYTES, "log")).translate(_ODD_SPACES)
     texts = [_without_stamps(line) for line in text.split("\n")]
     labels = {match[1].strip() for line in texts if (match := _FIRST_WORDS.fullmatch(line))}
     lengths = sorted(set(map(len, labels)), reverse=True)

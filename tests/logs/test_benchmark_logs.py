@@ -125,6 +125,7 @@ def test_a_benchmark_that_failed_fails_the_import(tmp_path, log, said):
 def test_what_is_left_out_is_told(tmp_path, capsys, log, said):
     [finding] = imported(tmp_path, log)["findings"]
 
+    assert (finding["code"], finding["severity"]) == ("log-has-gaps", "warning")
     assert said in finding["evidence"]
     assert said in capsys.readouterr().err
 
@@ -158,3 +159,4 @@ def test_a_partial_import_drops_a_figure_that_may_be_cut(tmp_path):
 
     assert times(report) == {(WRITE, 1): 125}
     assert (report["verdict"], report["complete"], report["status"]) == ("inconclusive", False, 75)
+    assert [finding["code"] for finding in report["findings"]] == ["log-cut-short"]

@@ -1,5 +1,6 @@
 import re
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -22,7 +23,7 @@ def read(tmp_path_factory):
     def read(log):
         path.write_bytes(log.encode() if isinstance(log, str) else log)
         try:
-            return assemble(read_runs(path), "node", "import")
+            return msgspec.to_builtins(assemble(read_runs(path), "node", "import"))
         except InputError as error:
             assert re.match(rf"{re.escape(str(path))}:[0-9]+: \w", str(error))
             return None

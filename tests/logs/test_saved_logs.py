@@ -76,7 +76,7 @@ def test_several_runs_in_a_file_lose_nothing(tmp_path):
 
     assert together["measurements"] == [row for report in apart for row in report["measurements"]]
     assert len(together["cases"]) == sum(len(report["cases"]) for report in apart) == 11
-    assert load_report(tmp_path / "report.json")["verdict"] == "pass"
+    assert load_report(tmp_path / "report.json").verdict == "pass"
 
 
 def test_interleaved_ranks_become_nodes(tmp_path):
@@ -115,10 +115,10 @@ def test_logs_of_different_machines_stay_apart(tmp_path):
         (b"", "run.log:1: no output of"),
         (b"hello\n", "run.log:1: no output of"),
         (gzip.compress(SANITY.encode(), mtime=0), "run.log:1: the file is compressed"),
-        (SANITY.encode() + SANITY_FAILED.encode("utf-16") * 9, "run.log:1: the file mixes UTF-16"),
-        (SANITY.encode("utf-16") + SANITY_FAILED.encode(), "run.log:6: the file mixes UTF-16"),
+        (SANITY.encode() + SANITY_FAILED.encode("utf-16") * 9, "run.log:6: a NUL byte"),
+        (SANITY.encode("utf-16") + SANITY_FAILED.encode(), "run.log:1: some lines are unreadable"),
         (SANITY.encode() * 9 + SANITY_FAILED.encode("utf-16"), "run.log:46: a NUL byte"),
-        (SANITY.encode("utf-16")[:-1], "run.log:5: not UTF-16-LE text"),
+        (SANITY.encode("utf-16")[:-1], "run.log:1: some lines are unreadable"),
     ],
 )
 def test_what_is_no_log_is_refused(tmp_path, data, said):
@@ -134,7 +134,7 @@ def test_the_size_limit_is_stated(tmp_path):
 
 
 def test_no_report_is_written_that_could_not_be_read_back(tmp_path, monkeypatch):
-    monkeypatch.setattr("pytest_gdrcopy.reports.importing.MAX_REPORT_BYTES", 1000)
+    monkeypatch.setattr("pytest_gdrcopy.reports.cli.import_logs.MAX_REPORT_BYTES", 1000)
     with pytest.raises(InputError, match="import fewer runs"):
         imported(tmp_path, EVERYTHING)
 

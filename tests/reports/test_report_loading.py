@@ -22,8 +22,14 @@ def path(tmp_path_factory):
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_reads_a_report_however_it_was_saved(path, encoding, newline):
     report = b.busy_report(text="µs")
-    path.write_bytes(json.dumps(report, indent=1, ensure_ascii=False).replace("\n", newline).encode(encoding))
+    text = json.dumps(b.as_dict(report), indent=1, ensure_ascii=False)
+    path.write_bytes(text.replace("\n", newline).encode(encoding))
     assert load_report(path) == report
+
+
+def test_a_report_in_windows_1252_opens(path):
+    path.write_bytes(json.dumps(b.as_dict(b.busy_report(text="µs")), ensure_ascii=False).encode("cp1252"))
+    assert load_report(path) == b.busy_report(text="\ufffds")
 
 
 def test_a_folder_means_its_report(path):
@@ -31,9 +37,10 @@ def test_a_folder_means_its_report(path):
 
 
 def test_unknown_keys_are_tolerated_and_missing_facts_are_unknown(path):
-    report = b.report(cases=[b.case(colour="red")]) | {"extra": 1, "node": {"name": "node01", "rack": 7}}
+    report = b.as_dict(b.report()) | {"extra": 1, "node": {"name": "node01", "rack": 7}}
+    report["cases"][0]["colour"] = "red"
     loaded = load_report(b.save(report, path))
-    assert (loaded["verdict"], loaded["node"]["gpus"], loaded["node"]["kernel"]) == ("pass", [], None)
+    assert (loaded.verdict, loaded.node.gpus, loaded.node.kernel) == ("pass", [], None)
 
 
 @pytest.mark.parametrize(
@@ -46,42 +53,47 @@ def test_unknown_keys_are_tolerated_and_missing_facts_are_unknown(path):
         ({"cases": []}, "inconclusive"),
     ],
 )
-def test_a_pass_that_the_rows_belie_is_not_believed(path, changes, verdict):
+def test_a_pass_that_the_rows_contradict_is_not_believed(path, changes, verdict):
     loaded = load_report(b.save(b.report(verdict="pass", **changes), path))
-    assert loaded["verdict"] == verdict
-    assert "the file says pass" in loaded["reason"]
+    assert loaded.verdict == verdict
+    assert "the file says pass" in loaded.reason
 
 
 def test_a_verdict_worse_than_the_rows_stands(path):
-    assert load_report(b.save(b.report(verdict="fail"), path))["verdict"] == "fail"
+    assert load_report(b.save(b.report(verdict="fail"), path)).verdict == "fail"
 
 
 def test_a_simulated_row_makes_the_report_simulated(path):
     report = b.report(measurements=[b.measurement(simulated=True)])
-    assert load_report(b.save(report, path))["simulated"]
+    assert load_report(b.save(report, path)).simulated
 
 
 @pytest.mark.parametrize(
-    ("changes", "on_the_line", "cause"),
+    ("changes", "cause", "place"),
     [
-        ({"cases": [b.case(), b.case("ok")]}, '"ok"', r"cases\[1\].outcome: Invalid enum value 'ok'"),
-        ({"complete": "yes"}, '"yes"', "complete: Expected `bool`, got `str`"),
-        ({"node": b.node(gpus=[{"ordinal": "zero"}])}, '"zero"', r"node.gpus\[0\].ordinal: Expected `int`"),
-        ({"measurements": [b.measurement(median_ns=float("nan"))]}, "NaN", "nan is not a time"),
-        ({"measurements": [b.measurement(median_ns=0)]}, '"median_ns": 0', "is not a time"),
-        ({"measurements": [b.measurement(p99_ns=float("inf"))]}, "Infinity", "inf is not a time"),
-        ({"measurements": [b.measurement(size=-8)]}, "-8", "is not a size"),
-        ({"duration_s": float("nan")}, "NaN", "is not a duration"),
-        ({"other_nodes": [b.node()]}, '"name": "node01"', "two nodes are named"),
+        ({"cases": [b.case(), b.case("ok")]}, "Invalid enum value 'ok'", "cases[1].outcome"),
+        ({"complete": "yes"}, "Expected `bool`, got `str`", "complete"),
+        ({"node": b.node(gpus=[{"ordinal": "zero"}])}, "Expected `int`", "node.gpus[0].ordinal"),
+        ({"measurements": [b.measurement(median_ns="nan")]}, "Expected `float` >", "measurements[0].median_ns"),
+        ({"measurements": [b.measurement(median_ns=0)]}, "Expected `float` >", "measurements[0].median_ns"),
+        ({"measurements": [b.measurement(p99_ns=1e300)]}, "Expected `float` <", "measurements[0].p99_ns"),
+        ({"measurements": [b.measurement(size=-8)]}, "Expected `int` >= 0", "measurements[0].size"),
+        ({"measurements": [b.measurement(size=1.5)]}, "Expected `int`", "measurements[0].size"),
+        ({"duration_s": -1}, "Expected `float` >= 0", "duration_s"),
+        ({"other_nodes": [b.node()]}, "two nodes are named", "other_nodes[0].name"),
     ],
 )
-def test_a_bad_value_is_named_with_its_line(path, changes, on_the_line, cause):
-    b.save(b.report(**changes), path)
-    with pytest.raises(InputError, match=cause) as caught:
-        load_report(path)
-    file, line, _ = str(caught.value).split(":", 2)
-    assert file == str(path)
-    assert on_the_line in path.read_text().splitlines()[int(line) - 1]
+def test_a_bad_value_is_named_with_its_place(path, changes, cause, place):
+    with pytest.raises(InputError) as caught:
+        load_report(b.save(b.report(**changes), path))
+    assert str(caught.value).startswith(f"{path}: {cause}")
+    assert str(caught.value).endswith(f"at `$.{place}`")
+
+
+@pytest.mark.parametrize("time", ["nan", "inf"])
+def test_a_time_that_is_no_number_is_refused(path, time):
+    with pytest.raises(InputError, match="not valid JSON"):
+        load_report(b.save(b.report(measurements=[b.measurement(median_ns=float(time))]), path))
 
 
 @pytest.mark.parametrize(
@@ -90,18 +102,18 @@ def test_a_bad_value_is_named_with_its_line(path, changes, on_the_line, cause):
         ("", "empty"),
         ("[]", "no schema_version"),
         ("<html>", "not valid JSON"),
-        ("[" * 100_000, "nests too deeply"),
-        ('{"schema_version": 1, "verdict": "pa', "cut short"),
+        ('{"a":' * 100_000, "nests too deeply"),
+        ('{"schema_version": 1, "verdict": "pa', "truncated"),
         ('{"schema_version": 1}', "missing required field"),
-        ('{"schema_version": "1"}', "should be 1"),
-        ('{"schema_version": 2, and the rest is never parsed', "newer .* upgrade"),
+        ('{"schema_version": "one"}', "should be 1"),
+        ('{"schema_version": 2, "cases": "of another shape"}', "newer .* upgrade"),
         ('{"verdict": "pass", "schema_version": 2}', "newer .* upgrade"),
     ],
     ids=lambda value: value[:20],
 )
 def test_what_is_no_report_is_refused(path, text, cause):
     path.write_text(text)
-    with pytest.raises(InputError, match=f"report.json:1: .*{cause}"):
+    with pytest.raises(InputError, match=f"report.json: .*{cause}"):
         load_report(path)
 
 
@@ -116,14 +128,14 @@ def test_a_missing_file_is_an_input_error(tmp_path):
         load_report(tmp_path)
 
 
-_FAILING = json.dumps(b.report(cases=[b.case(), b.case("failed", gpu=1)]), indent=1).encode()
+_FAILING = json.dumps(b.as_dict(b.report(cases=[b.case(), b.case("failed", gpu=1)])), indent=1).encode()
 
 
 @quick
 @given(length=st.integers(0, len(_FAILING) - 1))
 def test_no_truncated_report_is_read(path, length):
     path.write_bytes(_FAILING[:length])
-    with pytest.raises(InputError, match=r"report\.json:\d+: "):
+    with pytest.raises(InputError, match=r"report\.json: "):
         load_report(path)
 
 
@@ -132,12 +144,12 @@ def test_no_truncated_report_is_read(path, length):
 def test_damage_never_turns_a_failure_into_a_pass_or_a_crash(path, at, lost, junk):
     path.write_bytes(_FAILING[:at] + junk + _FAILING[at + lost :])
     try:
-        assert load_report(path)["verdict"] == "fail"
+        assert load_report(path).verdict == "fail"
     except InputError as error:
         assert str(error).startswith(f"{path}:")
 
 
 def test_whole_numbers_may_have_a_point(path):
     report = b.busy_report()
-    path.write_text(json.dumps(json.loads(json.dumps(report), parse_int=float)))
+    path.write_text(json.dumps(json.loads(json.dumps(b.as_dict(report)), parse_int=float)))
     assert load_report(path) == report
