@@ -1,4 +1,4 @@
-"""What the CUDA and libgdrapi bindings have in common when they refuse."""
+"""Errors, and their wording, that the CUDA and libgdrapi bindings share."""
 
 from collections.abc import Sequence
 
@@ -8,8 +8,12 @@ class ClosedError(ValueError):
 
 
 def describe_call(name: str, arguments: Sequence[object]) -> str:
-    shown = (hex(a) if isinstance(a, int) and a > 1 << 32 else str(a) for a in arguments)
-    return f"{name}({', '.join(shown)})"
+    return f"{name}({', '.join(map(describe_value, arguments))})"
+
+
+def describe_value(value: object) -> str:
+    """Addresses in hex, and sizes in decimal."""
+    return hex(value) if isinstance(value, int) and value > 1 << 32 else str(value)
 
 
 def check_unsigned(bits: int, **values: int) -> None:

@@ -79,7 +79,7 @@ class Buffer:
         with self._lock:
             self._check_live()
             self.freed = True
-            self.device._buffers.pop(self, None)
+            self.device.buffers.pop(self, None)
             self._release()
 
     def _run(self, call: str, *arguments: int) -> None:
@@ -88,7 +88,7 @@ class Buffer:
             if arguments[-1]:
                 self.device.call(call, *arguments)
                 # A memset, or a copy from pageable memory, can return before the GPU has the data.
-                self.device.call("cuCtxSynchronize")
+                self.device.driver.call("cuCtxSynchronize")
 
     def _check_live(self) -> None:
         if self.freed:

@@ -21,21 +21,21 @@ class Device:
         self.ordinal = ordinal
         self.driver = driver or Driver()
         self.driver.call("cuInit", 0)
-        self._handle = self.driver.call("cuDeviceGet", ordinal)
+        self.handle = self.driver.call("cuDeviceGet", ordinal)
         self._context: Any = None
         self._context_lock = threading.Lock()
-        self._buffers: dict[Buffer, None] = {}
+        self.buffers: dict[Buffer, None] = {}
 
     def call(self, name: str, *arguments: Any) -> Any:
         """`Driver.call`, in this device's context."""
-        self._enter()
+        self.make_current()
         return self.driver.call(name, *arguments)
 
     def attribute(self, name: str) -> int:
         """`CU_DEVICE_ATTRIBUTE_<name>`, or 0 for one that is newer than the driver. It needs no context."""
         attribute = getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         try:
-            return int(self.driver.call("cuDeviceGetAttribute", attribute, self._handle))
+            return int(self.driver.call("cuDeviceGetAttribute", attribute, self.handle))
         except CudaError as error:
             if error.result != INVALID_VALUE:
                 raise
@@ -60,27 +60,34 @@ class Device:
 
     def allocate(self, size: int, allocator: Allocator | str = Allocator.CUMEMALLOC) -> Buffer:
         check_unsigned(63, size=size)
-        return self._adopt(allocate(self, size, Allocator(allocator)))
+        return self.adopt(allocate(self, size, Allocator(allocator)))
 
     def close(self) -> None:
         """Free every buffer and release the context."""
-        for buffer in list(self._buffers):
+        for buffer in list(self.buffers):
             buffer.free()
         with self._context_lock:
             if self._context is not None:
                 self._context = None
-                self.driver.call("cuDevicePrimaryCtxRelease", self._handle)
+                self.driver.call("cuDevicePrimaryCtxRelease", self.handle)
 
-    def _adopt(self, buffer: Buffer) -> Buffer:
-        self._buffers[buffer] = None
+    def adopt(self, buffer: Buffer) -> Buffer:
+        """Have `close` free a buffer that `allocate` did not make."""
+        self.buffers[buffer] = None
         return buffer
 
-    def _enter(self) -> Any:
+    def make_current(self) -> Any:
+        """Make the primary context this thread's current one, and return it."""
         with self._context_lock:
             if self._context is None:
-                self._context = self.driver.call("cuDevicePrimaryCtxRetain", self._handle)
+                self._context = self.driver.call("cuDevicePrimaryCtxRetain", self.handle)
             self.driver.call("cuCtxSetCurrent", self._context)
             return self._context
+
+    _buffers = property(lambda self: self.buffers)
+    _handle = property(lambda self: self.handle)
+    _adopt = adopt
+    _enter = property(lambda self: self.make_current)
 
     def __enter__(self) -> Device:
         return self

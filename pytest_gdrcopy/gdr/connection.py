@@ -38,9 +38,9 @@ class Connection:
     def __init__(self, library: Library, handle: int) -> None:
         self.library, self.handle = library, handle
         self.closed = False
-        self._lock = threading.RLock()
-        self._quiet = threading.Condition(self._lock)  # notified when a mapping's last copy ends
-        self._pins: dict[Pin, None] = {}
+        self.lock = threading.RLock()
+        self._quiet = threading.Condition(self.lock)  # notified when a mapping's last copy ends
+        self.pins: dict[Pin, None] = {}
         self._abandoned: list[Mapping] = []
         using = c_int()
         if library.has("gdr_get_attribute"):  # before 2.6 it refuses the question, and leaves the 0
@@ -71,7 +71,7 @@ class Connection:
         check_unsigned(32, flags=flags or 0, va_space=va_space)
         call, extra = ("gdr_pin_buffer", (token, va_space)) if flags is None else ("gdr_pin_buffer_v2", (flags,))
         handle = c_ulong()
-        with self._lock:
+        with self.lock:
             try:
                 self._call(call, address, size, *extra, out=(handle,))
             except GdrError as error:
@@ -81,7 +81,7 @@ class Connection:
             if not handle.value:
                 raise GdrError(call, (address, size, *extra), 0, "It gave a null handle")
             pin = Pin(self, handle.value, address, size)
-            self._pins[pin] = None
+            self.pins[pin] = None
         return pin
 
     def attribute(self, attribute: int) -> int:
@@ -100,12 +100,12 @@ class Connection:
 
     def close(self, *, release: bool = True) -> None:
         """Unmap, unpin and close. With `release=False`, `gdr_close` has to clean up by itself."""
-        with self._lock:
+        with self.lock:
             self._check_open()
-            if not release and any(pin._mappings for pin in self._pins):
+            if not release and any(pin.mappings for pin in self.pins):
                 self._check_may_abandon()
-            while self._pins:
-                pin = next(reversed(self._pins))
+            while self.pins:
+                pin = next(reversed(self.pins))
                 if release:
                     pin.unpin()
                 else:
@@ -113,31 +113,31 @@ class Connection:
             self._check_open()
             with self.library._global_lock:
                 self.closed = True
-                self.library._connections.pop(self, None)
+                self.library.connections.pop(self, None)
                 status = self.library.unchecked("gdr_close", self.handle)
             if not self._abandoned or release:
                 self._sweep()
             else:
-                self.library._connections[self] = None  # it still has addresses to give back
+                self.library.connections[self] = None  # stays listed, so that clean-up runs `_sweep`
         if status:
             raise GdrError("gdr_close", (), status)
 
     def _sweep(self) -> None:
-        """Give back the addresses of abandoned mappings. Before the close, that could hit a live pin."""
-        with self._lock:
-            self.library._connections.pop(self, None)
+        """munmap the mappings that were left mapped. Before the close, gdrdrv could take one for a live pin's."""
+        with self.lock:
+            self.library.connections.pop(self, None)
             while self._abandoned:
                 mapping = self._abandoned.pop()
                 unmap_memory(mapping.address, mapping.size)
 
     def _check_may_abandon(self) -> None:
-        """The driver reports no patch level, so 2.4 is trusted only once someone has vouched for it."""
+        """The driver reports no patch level, so 2.4 counts as unsafe unless the library has been told otherwise."""
         version = self.driver_version()
-        if version and not at_least(version, "2.5") and not self.library._may_abandon_mappings:
+        if version and not at_least(version, "2.5") and not self.library.may_abandon_mappings:
             raise UnsafeError("releasing a pin that is still mapped can panic the host with gdrdrv before 2.4.4")
 
     def _call(self, function: str, *arguments: int, out: tuple[Any, ...] = ()) -> None:
-        with self._lock:
+        with self.lock:
             self._check_open()
             status = self.library.unchecked(function, self.handle, *arguments, *map(byref, out))
         if status:
@@ -146,6 +146,9 @@ class Connection:
     def _check_open(self) -> None:
         if self.closed:
             raise ClosedError("the connection is closed")
+
+    _lock = property(lambda self: self.lock)
+    _pins = property(lambda self: self.pins)
 
     def __enter__(self) -> Connection:
         return self

@@ -1,13 +1,15 @@
 """A loaded libgdrapi."""
 
+import logging
 import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from ctypes import byref, c_char_p, c_int
+from ctypes import Structure, byref, c_char_p, c_int
 from typing import Any
 
-from pytest_gdrcopy.errors import check_unsigned
+from pytest_gdrcopy.cuda import Driver
+from pytest_gdrcopy.errors import check_unsigned, describe_call, describe_value
 
 from .abi import FORCE_DMABUF, FUNCTIONS
 from .connection import Connection
@@ -15,6 +17,7 @@ from .errors import GdrError, LibraryError
 from .symbols import Symbols, load_symbols
 
 BACKENDS = ("gdrdrv", "dmabuf")
+_log = logging.getLogger(__name__)
 
 
 class Library:
@@ -23,13 +26,22 @@ class Library:
     # Opening and closing touch state that the whole process shares: the library's, and the environment.
     _global_lock = threading.RLock()
 
-    def __init__(self, path: str | os.PathLike[str] | None = None, *, _symbols: Symbols | None = None) -> None:
-        symbols = _symbols or load_symbols(None if path is None else os.fspath(path))
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        driver: Driver | None = None,
+        symbols: Symbols | None = None,
+        _symbols: Symbols | None = None,
+    ) -> None:
+        """The simulator passes its own CUDA `driver`, and `symbols` in place of a file."""
+        symbols = symbols or _symbols or load_symbols(None if path is None else os.fspath(path))
+        self.driver = driver or Driver()
         self.path = symbols.path
-        self._addresses = symbols.addresses
+        self.addresses = symbols.addresses
         self._functions = {name: FUNCTIONS[name][1](address) for name, address in symbols.addresses.items()}
-        self._connections: dict[Connection, None] = {}
-        self._may_abandon_mappings = False
+        self.connections: dict[Connection, None] = {}
+        self.may_abandon_mappings = False  # set by a caller who knows that gdrdrv 2.4 is 2.4.4 or later
         missing = [name for name, (since, _) in FUNCTIONS.items() if since == "2.0" and not self.has(name)]
         if missing:
             raise LibraryError(f"{self.path} is not libgdrapi 2.x: it has no {missing[0]}")
@@ -55,7 +67,7 @@ class Library:
             if not handle:
                 raise GdrError("gdr_open", (), None, "`pytest-gdrcopy doctor` can tell why")
             connection = Connection(self, handle)
-            self._connections[connection] = None
+            self.connections[connection] = None
             if backend not in (None, connection.backend):
                 connection.close()
                 raise GdrError("gdr_open", (), None, f"Only the {connection.backend} backend is available")
@@ -70,17 +82,35 @@ class Library:
 
     def unchecked(self, function: str, *arguments: Any) -> Any:
         """Call the C function as it is, with no lock and no check. A wrong argument crashes, as in C."""
-        self._address_of(function)
-        return self._functions[function](*arguments)
+        self.address_of(function)
+        result = self._functions[function](*arguments)
+        if _log.isEnabledFor(logging.DEBUG):
+            _log.debug("%s = %s", describe_call(function, [*map(_pointee, arguments)]), describe_value(result))
+        return result
 
-    def _address_of(self, function: str) -> int:
-        if function not in self._addresses:
+    def address_of(self, function: str) -> int:
+        if function not in self.addresses:
             since = FUNCTIONS[function][0]
             raise LibraryError(f"{function} needs libgdrapi {since}, and {self.path} is {self.version}")
-        return self._addresses[function]
+        return self.addresses[function]
+
+    _connections = property(lambda self: self.connections)
+    _addresses = property(lambda self: self.addresses)
+    _address_of = property(lambda self: self.address_of)
+
+    _may_abandon_mappings = property(None, lambda self, value: setattr(self, "may_abandon_mappings", value))
 
     def __repr__(self) -> str:
         return f"<Library {self.version}>"
+
+
+def _pointee(argument: Any) -> object:
+    """For the log: what the call left in an output parameter, and any other argument as it is."""
+    if (target := getattr(argument, "_obj", None)) is None:
+        return argument
+    if isinstance(target, Structure):
+        return "&{" + ", ".join(f"{name}={getattr(target, name):#x}" for name, *_ in target._fields_) + "}"
+    return f"&{describe_value(getattr(target, 'value', target))}"
 
 
 @contextmanager

@@ -22,7 +22,7 @@ class Mapping:
         self.pin, self.address, self.size = pin, address, size
         self.unmapped = False
         self._connection = pin.connection
-        self._functions = pin.connection.library._addresses
+        self._functions = pin.connection.library.addresses
         self._accesses = 0
 
     def write(self, data: Bytes, offset: int = 0) -> None:
@@ -58,25 +58,25 @@ class Mapping:
         return probe(self.address, self.size)
 
     def unmap(self) -> None:
-        with self._connection._lock:
+        with self._connection.lock:
             self._check_mapped()
             self._release(unmap=True)
 
     def _release(self, *, unmap: bool) -> None:
         self.unmapped = True
         self._connection._quiet.wait_for(lambda: not self._accesses)
-        if self not in self.pin._mappings:  # another thread released it while we waited
+        if self not in self.pin.mappings:  # another thread released it while we waited
             return
         if unmap:
             # If this raises, the pin keeps the mapping, and so is never unpinned under it.
             self._connection._call("gdr_unmap", self.pin.handle, self.address, self.size)
         elif self._connection.backend == "gdrdrv":  # on dma-buf the library unmaps it
             self._connection._abandoned.append(self)
-        self.pin._mappings.remove(self)
+        self.pin.mappings.remove(self)
 
     def _access(self, call: str, to: int, source: int, size: int, offset: int, width: int = 0) -> None:
         check_range(offset, size, self.size, "a mapping")
-        with self._connection._lock:
+        with self._connection.lock:
             self._check_mapped()
             self._accesses += 1
         try:
@@ -85,7 +85,7 @@ class Mapping:
             else:
                 status = _native.copy(self._functions[call], self.pin.handle, to, source, size)
         finally:
-            with self._connection._lock:
+            with self._connection.lock:
                 self._accesses -= 1
                 if self.unmapped:
                     self._connection._quiet.notify_all()

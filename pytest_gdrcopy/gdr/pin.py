@@ -22,7 +22,7 @@ class Pin:
     def __init__(self, connection: Connection, handle: int, address: int, size: int) -> None:
         self.connection, self.handle, self.address, self.size = connection, handle, address, size
         self.unpinned = False
-        self._mappings: list[Mapping] = []  # at most one, unless the library is broken
+        self.mappings: list[Mapping] = []  # at most one, unless the library is broken
 
     def map(self, size: int | None = None, *, mapping_type: int | None = None) -> Mapping:
         """Map the first `size` bytes, by default all. `mapping_type` selects `gdr_map_v2`."""
@@ -31,14 +31,14 @@ class Pin:
         check_unsigned(31, mapping_type=mapping_type or 0)
         call, extra = ("gdr_map", ()) if mapping_type is None else ("gdr_map_v2", (mapping_type,))
         connection, address = self.connection, c_void_p()
-        with connection._lock:
+        with connection.lock:
             self._check_pinned()
             status = connection.library.unchecked(call, connection.handle, self.handle, byref(address), size, *extra)
             if status:
                 hint = "Only a pin that starts on a 64 KiB boundary can be mapped" if self.address % GPU_PAGE else ""
                 raise GdrError(call, (self.handle, size, *extra), status, hint)
             mapping = Mapping(self, address.value or 0, size)
-            self._mappings.append(mapping)
+            self.mappings.append(mapping)
         return mapping
 
     def info(self, *, legacy: bool = False) -> Info:
@@ -57,29 +57,31 @@ class Pin:
 
     def unpin(self, *, unmap: bool = True) -> None:
         """Unmap and unpin. With `unmap=False`, `gdr_unpin_buffer` has to deal with a live mapping."""
-        with self.connection._lock:
+        with self.connection.lock:
             self._check_pinned()
-            if self._mappings and not unmap:
+            if self.mappings and not unmap:
                 self.connection._check_may_abandon()
             if self._retire(unmap=unmap):
                 self.connection._call("gdr_unpin_buffer", self.handle)
 
     def _retire(self, *, unmap: bool) -> bool:
         """Stop all use of the handle. False if another thread got there while we waited for a copy."""
-        while self._mappings:
-            self._mappings[-1]._release(unmap=unmap)
+        while self.mappings:
+            self.mappings[-1]._release(unmap=unmap)
         first, self.unpinned = not self.unpinned, True
-        self.connection._pins.pop(self, None)
+        self.connection.pins.pop(self, None)
         return first
 
     def _call(self, function: str, out: object) -> None:
-        with self.connection._lock:
+        with self.connection.lock:
             self._check_pinned()
             self.connection._call(function, self.handle, out=(out,))
 
     def _check_pinned(self) -> None:
         if self.unpinned:
             raise ClosedError(f"{self} has been unpinned")
+
+    _mappings = property(lambda self: self.mappings)
 
     def __enter__(self) -> Pin:
         return self
