@@ -75,7 +75,7 @@ def test_gdr_copy_from_the_far_socket(_bench: Bench, gdr: Connection, direction:
 
 @both_directions
 def test_cumemcpy(_bench: Bench, direction: str, size: int) -> None:
-    """The time of cuMemcpy with pinned host memory, the baseline for each size."""
+    """The time of cuMemcpy with pinned host memory, to compare with at each size."""
     check_size(size)
     offset = _bench.settings.offset
     device, host = _bench.allocate(offset + size, to_map=False), _bench.allocate_host(size)

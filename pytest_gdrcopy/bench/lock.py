@@ -10,14 +10,14 @@ from pytest_gdrcopy.results.findings import Inconclusive
 
 # An abstract socket needs no file or permission, is shared by all users, and goes when its process does.
 ADDRESS = "\0pytest-gdrcopy-benchmarks"
-PATIENCE = 900.0
+TIMEOUT = 900.0
 
 
 def hold_node_lock() -> ExitStack:
     """Wait for our turn. Closing the result ends it."""
     held = ExitStack()
     lock = held.enter_context(socket.socket(socket.AF_UNIX))
-    deadline, announced = time.monotonic() + PATIENCE, False
+    deadline, announced = time.monotonic() + TIMEOUT, False
     while time.monotonic() < deadline:
         try:
             lock.bind(ADDRESS)
@@ -28,4 +28,4 @@ def hold_node_lock() -> ExitStack:
             announced = True
             time.sleep(0.1)
     held.close()
-    raise Inconclusive(GpuCode.GPU_BUSY, f"another run's benchmarks held this node for {PATIENCE:g} s")
+    raise Inconclusive(GpuCode.GPU_BUSY, f"another run's benchmarks held this node for {TIMEOUT:g} s")

@@ -16,7 +16,7 @@ from .timing import Clocking, Timing, measure, sample
 
 PAYLOAD_AT = 4096  # the flag is at the start of the mailbox
 _THREADS = 256
-_PATIENCE = 3.0  # for one answer, while the GPU may be serving other contexts
+_ANSWER_TIMEOUT = 3.0  # for one answer, while the GPU may be serving other contexts
 
 
 class NoAnswer(Exception):
@@ -48,16 +48,16 @@ def time_ping_pong(
     def loop(clocking: Clocking) -> int:
         nonlocal sequence
         status, taken, sequence = _timing.time_pings(
-            clocking, copy, flag, reply.address, sequence, int(_PATIENCE * 1e9)
+            clocking, copy, flag, reply.address, sequence, int(_ANSWER_TIMEOUT * 1e9)
         )
         if status == _timing.NO_ANSWER:
-            raise NoAnswer(f"the kernel did not answer flag {sequence} within {_PATIENCE:g} s")
+            raise NoAnswer(f"the kernel did not answer flag {sequence} within {_ANSWER_TIMEOUT:g} s")
         check_status(status, WRITE, flag)
         return taken
 
     with (
         device.allocate(4096, Allocator.PINNED_HOST) as reply,
-        resident_kernel(device, mailbox, reply, size, lifetime=2 * seconds + _PATIENCE + 1),
+        resident_kernel(device, mailbox, reply, size, lifetime=2 * seconds + _ANSWER_TIMEOUT + 1),
     ):
         try:
             sample(loop, 1, 1, 0)  # the launch must not count as the warm-up's first call

@@ -35,19 +35,19 @@ def tabulate(measurements: list[Measurement]) -> Iterator[str]:
 
 def _copies(measurements: list[Measurement]) -> Iterator[str]:
     for name, title in (WRITE, "write"), (READ, "read"):
-        ours, baseline = curve(measurements, name), curve(measurements, CUMEMCPY_OF[name])
-        sizes = sorted(ours or baseline)
+        ours, cumemcpy = curve(measurements, name), curve(measurements, CUMEMCPY_OF[name])
+        sizes = sorted(ours or cumemcpy)
         if not sizes:
             continue
         beside = "cuMemcpy" if ours else ""
         yield _row(title if ours else CUMEMCPY_OF[name], "min", "median", "p99", "max", "MiB/s", beside)
         for size in _shown(sizes):
-            m = (ours or baseline)[size]
+            m = (ours or cumemcpy)[size]
             times = (format_time(time or 0) for time in (m.min_ns, m.median_ns, m.p99_ns, m.max_ns))
-            other = format_time(baseline[size].median_ns) if ours and size in baseline else ""
+            other = format_time(cumemcpy[size].median_ns) if ours and size in cumemcpy else ""
             yield _row(format_size(size), *times, f"{mib_per_second(size, m.median_ns):,.0f}", other)
-        if ours.keys() & baseline.keys():
-            turn = crossover(ours, baseline)
+        if ours.keys() & cumemcpy.keys():
+            turn = crossover(ours, cumemcpy)
             yield f"  cuMemcpy is faster from {format_size(turn)}" if turn else "  cuMemcpy does not overtake it"
         for m in measurements:
             if m.name == name and m.far and (near := ours.get(m.size)):

@@ -11,6 +11,34 @@ PING_PONG, PING_PONG_HOST = "ping_pong", "ping_pong_host"  # their size is the p
 PEER_PREFIX = "peer_"  # peer_write_memcpy, peer_read_kernel_128bit_512, ...
 RACK_PREFIX = "rack_"  # between the GPUs of an MPI job
 USER_PREFIX = "user:"  # before the name of a user's own benchmark
+PEER_METHODS = "memcpy", *(f"kernel_{bits}bit_{threads}" for bits in (32, 64, 128) for threads in (32, 128, 512))
+
+# No name below starts like one above, so that a policy's `gdr_copy_*` or `ping_pong*` keeps its meaning.
+COLD_OF = {WRITE: "cold_cache_write", READ: "cold_cache_read"}
+FORCE_PCIE_OF = {WRITE: "force_pcie_write", READ: "force_pcie_read"}
+GPU_PRODUCER = "gpu_producer_ping_pong"
+THREADS_WRITE = {count: f"threads_{count}_write" for count in (1, 2, 4, 8)}  # size / time is all the threads' rate
+ALL_GPUS_WRITE = "all_gpus_write"  # one GPU's own time, while every GPU of the node is being written
+
+MEASUREMENTS = (
+    *CUMEMCPY_OF,
+    *CUMEMCPY_OF.values(),
+    *API_CALLS,
+    PING_PONG,
+    PING_PONG_HOST,
+    *(f"{PEER_PREFIX}{way}_{method}" for way in ("write", "read") for method in PEER_METHODS),
+    *COLD_OF.values(),
+    *FORCE_PCIE_OF.values(),
+    GPU_PRODUCER,
+    *THREADS_WRITE.values(),
+    ALL_GPUS_WRITE,
+)
+
+
+def timed_too_short(row: Measurement) -> bool:
+    """Release 0.1.0 let reads of half a cache line or so overlap, and so gave less than a PCIe round trip."""
+    by_release_0_1 = row.uncertainty_ns is None and row.p99_ns is not None
+    return by_release_0_1 and row.name == READ and row.mapping_type == "wc" and 16 <= row.size < 64
 
 
 def curve(measurements: Iterable[Measurement], name: str) -> dict[int, Measurement]:
@@ -19,11 +47,11 @@ def curve(measurements: Iterable[Measurement], name: str) -> dict[int, Measureme
     return {m.size: m for m in sorted(chosen, key=lambda m: m.size)}
 
 
-def crossover(ours: dict[int, Measurement], baseline: dict[int, Measurement]) -> int | None:
+def crossover(ours: dict[int, Measurement], cumemcpy: dict[int, Measurement]) -> int | None:
     """The smallest size from which cuMemcpy stays faster than GDRCopy, or None if it never does."""
     found = None
-    for size in sorted(ours.keys() & baseline.keys(), reverse=True):
-        if baseline[size].median_ns >= ours[size].median_ns:
+    for size in sorted(ours.keys() & cumemcpy.keys(), reverse=True):
+        if cumemcpy[size].median_ns >= ours[size].median_ns:
             break
         found = size
     return found

@@ -1,13 +1,18 @@
 import json
-import subprocess
+import os
 
 import pytest
 
-from pytest_gdrcopy.bench.lock import hold_node_lock
+from pytest_gdrcopy.bench import lock
+from pytest_gdrcopy.bench.analysis import analyse
 from pytest_gdrcopy.bench.timing import Timing
+from pytest_gdrcopy.reports.html.heat_maps import heat_maps
+from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
 from pytest_gdrcopy.results.figures import API_CALLS, READ, WRITE
+from pytest_gdrcopy.results.findings import Inconclusive
+from pytest_gdrcopy.results.measurements import Measurement
 
-from ..running import ENVIRONMENT, PYTEST, run_suite
+from ..running import run_suite
 
 pytestmark = pytest.mark.xdist_group("benchmarks")
 BRIEF = "--gdr-bench", "--gdr-bench-time=0.002", "-m", "gdr_benchmark"
@@ -20,7 +25,7 @@ def measured(result, *fields):
 
 def test_everything_is_measured_labelled_and_given_to_pytest_benchmark(tmp_path):
     options = (
-        "--gdr-sim=persistent",
+        "--gdr-sim=v100-rates",
         "--gdr-bench-sizes=8,128K",
         "--benchmark-json=b.json",
         "-k",
@@ -35,7 +40,12 @@ def test_everything_is_measured_labelled_and_given_to_pytest_benchmark(tmp_path)
         *((name, size) for name in ("ping_pong", "ping_pong_host") for size in (0, 4096)),
     }
     rows = result.report["measurements"]
-    assert all(m["simulated"] and 0 < m["min_ns"] <= m["median_ns"] <= m["p99_ns"] <= m["max_ns"] for m in rows)
+    assert all(m["simulated"] for m in rows)
+    # The simulator makes each call last this long, and a loaded machine can only add to it.
+    least = {WRITE: 13_000, READ: 263_000, "cuMemcpy_H2D": 16_900, "cuMemcpy_D2H": 16_900}
+    fastest = {m["name"]: m["min_ns"] for m in rows if m["size"] == 131072}
+    assert all(fastest[name] >= time for name, time in least.items()), fastest
+    assert fastest[WRITE] < least[READ]
     assert "SIMULATED timings" in result.output
     for file in "b.json", "out/benchmarks.json":
         saved = json.loads((tmp_path / file).read_text())["benchmarks"]
@@ -95,7 +105,7 @@ def test_wrong_data_fails_and_is_not_recorded(tmp_path, fault, cases):
     assert (result.status, result.cases("passed"), result.report["measurements"]) == (1, [], []), result
 
 
-def test_the_baselines_run_without_gdrcopy(tmp_path):
+def test_what_needs_cuda_alone_is_measured_without_gdrcopy(tmp_path):
     options = "--gdr-sim=persistent", "--gdr-fault=no-library", "--gdr-bench-sizes=8", "-k", "not gpu_to_gpu"
     result = run_suite(tmp_path, *BRIEF, *options)
     assert (result.status, measured(result, "name")) == (1, {("cuMemcpy_H2D",), ("cuMemcpy_D2H",), ("ping_pong_host",)})
@@ -118,15 +128,34 @@ def test_the_matrix_of_a_healthy_node(tmp_path):
     }
 
 
-def test_a_second_run_waits_for_the_node(tmp_path):
-    command = [*PYTEST, *BRIEF, *WRITES, "--gdr-sim=persistent", "--gdr-bench-sizes=8", "-s"]
-    with hold_node_lock() as held:
-        streams = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, text=True, **streams) as second:
-            assert any("waiting for another run" in line for line in second.stderr)
-            assert second.poll() is None
-            held.close()
-            assert second.wait(60) == 0
+def test_a_second_run_waits_for_the_node(monkeypatch, capsys):
+    monkeypatch.setattr(lock, "ADDRESS", f"{lock.ADDRESS}-test-{os.getpid()}")
+    first = lock.hold_node_lock()
+    monkeypatch.setattr(lock.time, "sleep", lambda seconds: first.close())
+
+    with lock.hold_node_lock():
+        assert "waiting for another run" in capsys.readouterr().err
+        monkeypatch.setattr(lock, "TIMEOUT", 0.01)
+        with pytest.raises(Inconclusive, match="another run's benchmarks held this node"):
+            lock.hold_node_lock()
+
+
+def test_a_simulated_run_leaves_the_real_nodes_lock_alone(tmp_path):
+    (tmp_path / "lock_is_taken.py").write_text("from pytest_gdrcopy.bench import lock; lock.TIMEOUT = 0")
+    options = "-p", "lock_is_taken", "--gdr-sim=persistent", "--gdr-bench-sizes=8"
+    result = run_suite(tmp_path, *BRIEF, *WRITES, *options, PYTHONPATH=str(tmp_path))
+    assert (result.status, measured(result, "name")) == (0, {(WRITE,)}), result
+
+
+def test_the_heat_map_and_the_finding_use_one_median():
+    node = NodeFacts("n", gpus=[GpuFacts(0, other_processes=0), GpuFacts(1, other_processes=0)])
+    link = {"node": "n", "name": "peer_write_memcpy", "median_ns": 1e6, "simulated": False, "link": "nvlink"}
+    rows = [Measurement(size=rate * 10**6, gpu=gpu, peer_gpu=1 - gpu, **link) for gpu, rate in enumerate((400, 260))]
+
+    ((slow,), (heat_map,)) = list(analyse(node, rows)), heat_maps(rows)
+
+    assert slow.evidence.endswith("260.0 GB/s, and the nvlink median is 400.0")
+    assert (heat_map.medians, heat_map.cells[1, 0].share) == ({"nvlink": 400}, 0.65)
 
 
 def test_the_tail_comes_from_single_calls():

@@ -19,7 +19,7 @@ class SpeedCode(Code):
     SLOW_LINK = Spec(
         "slow-link",
         "error",
-        "a link between two GPUs is much slower than its like",
+        "a link between two GPUs is much slower than the node's other links of that kind",
         "nvidia-smi nvlink --status; nvidia-smi topo -m",
     )
     CANNOT_MEASURE = Spec(
