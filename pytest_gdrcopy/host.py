@@ -2,12 +2,12 @@
 
 import os
 import subprocess
+from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from pytest_gdrcopy.cuda import Driver
 from pytest_gdrcopy.gdr import Library
-
-DEVICE_NODE = "/dev/gdrdrv"
+from pytest_gdrcopy.results.facts import DEVICE_NODE as DEVICE_NODE
 
 
 @runtime_checkable
@@ -26,6 +26,8 @@ class Host(Protocol):
 
     def addresses(self) -> set[str]: ...
 
+    def environment(self) -> Mapping[str, str]: ...
+
     def read(self, path: str) -> str: ...
 
     def listdir(self, path: str) -> list[str]: ...
@@ -33,7 +35,11 @@ class Host(Protocol):
     def device_numbers(self, path: str) -> tuple[int, int] | None:
         """The major and minor of a character device; None for any other kind of file."""
 
-    def kernel_log(self) -> str: ...
+    def try_device(self, path: str) -> None:
+        """Open it for reading, and close it."""
+
+    def kernel_log(self) -> str:
+        """The records of /dev/kmsg."""
 
     def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]: ...
 

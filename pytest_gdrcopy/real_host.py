@@ -6,6 +6,7 @@ import mmap
 import os
 import stat
 import subprocess
+from collections.abc import Mapping
 from typing import Any
 
 import psutil
@@ -37,6 +38,9 @@ class RealHost:
     def addresses(self) -> set[str]:
         return {entry.address for entries in psutil.net_if_addrs().values() for entry in entries}
 
+    def environment(self) -> Mapping[str, str]:
+        return os.environ
+
     def read(self, path: str) -> str:
         with open(path, errors="replace") as file:
             return file.read()
@@ -47,6 +51,9 @@ class RealHost:
     def device_numbers(self, path: str) -> tuple[int, int] | None:
         status = os.stat(path)
         return (os.major(status.st_rdev), os.minor(status.st_rdev)) if stat.S_ISCHR(status.st_mode) else None
+
+    def try_device(self, path: str) -> None:
+        os.close(os.open(path, os.O_RDONLY))
 
     def kernel_log(self) -> str:
         fd = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from pytest_gdrcopy.options.settings import Settings
-from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts
+from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts, flavors_of
 from pytest_gdrcopy.results.findings import Code, Finding, finding
 from pytest_gdrcopy.results.versions import at_least
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB
 
 SMALL_BAR1 = 256 * MIB
 BAR1_RESERVE = 36 * MIB  # NVIDIA's driver refuses a pin that would leave less
+# The probe tries these. The first cannot fit in a small BAR1, and the others are far from filling one.
+BOUNDED_PINS = 288 * MIB, 64 * MIB, 16 * MIB, 4 * MIB
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,9 +66,12 @@ class Target:
 
 def targets_of(node: NodeFacts, settings: Settings, needs_gdrcopy: bool) -> list[Target]:
     """A broken node gets stand-ins, so that its cases keep their IDs and are reported as blocked."""
-    gpus = node.gpus or [GpuFacts(ordinal) for ordinal in settings.gpus or [0]]
+    index, count = settings.share
+    gpus = node.gpus or [GpuFacts(ordinal) for ordinal in (settings.gpus or range(count))[index::count]]
     backend = "dmabuf" if settings.backend == "dmabuf" else "gdrdrv"
-    flavors = node.flavors or [Flavor(node.simulation or backend, backend)]
-    if not needs_gdrcopy:
-        flavors = flavors[:1]
-    return [Target(node, gpu, flavor, settings, needs_gdrcopy) for gpu in gpus for flavor in flavors]
+    stand_in = Flavor(node.simulation or backend, backend)
+    return [
+        Target(node, gpu, flavor, settings, needs_gdrcopy)
+        for gpu in gpus
+        for flavor in (flavors_of(node, gpu) or [stand_in])[: None if needs_gdrcopy else 1]
+    ]

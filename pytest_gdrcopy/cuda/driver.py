@@ -1,5 +1,7 @@
 """The one place that calls cuda-python and unwraps its results."""
 
+import logging
+from collections.abc import Iterable
 from typing import Any
 
 from cuda.bindings import driver as cu
@@ -8,6 +10,8 @@ from pytest_gdrcopy.errors import describe_call
 
 INVALID_VALUE, OUT_OF_MEMORY, DEVICE_UNAVAILABLE, NO_DEVICE = 1, 2, 46, 100
 PEER_ACCESS_ALREADY_ENABLED, NOT_PERMITTED, NOT_SUPPORTED = 704, 800, 801
+
+_log = logging.getLogger(__name__)
 
 
 class CudaError(Exception):
@@ -32,10 +36,12 @@ class Driver:
         try:
             result, *values = getattr(self._calls, name)(*arguments)
         except RuntimeError as error:  # how cuda-python reports a missing library or function
-            raise CudaError(name, _plain(arguments), None, str(error).strip().split("\n")[0]) from None
+            raise _failure(name, arguments, None, str(error).strip().split("\n")[0]) from None
         if result:
             cause = f"{getattr(result, 'name', 'CUresult')} ({int(result)})"
-            raise CudaError(name, _plain(arguments), int(result), cause)
+            raise _failure(name, arguments, int(result), cause)
+        if _log.isEnabledFor(logging.DEBUG):
+            _log.debug("%s -> %s", describe_call(name, _plain(arguments)), describe_call("ok", _plain(values)))
         return values[0] if len(values) == 1 else values
 
     def version(self) -> str:
@@ -48,6 +54,12 @@ class Driver:
         return int(self.call("cuDeviceGetCount"))
 
 
-def _plain(arguments: tuple[Any, ...]) -> tuple[object, ...]:
+def _failure(name: str, arguments: tuple[Any, ...], result: int | None, cause: str) -> CudaError:
+    error = CudaError(name, _plain(arguments), result, cause)
+    _log.debug("%s", error)
+    return error
+
+
+def _plain(arguments: Iterable[Any]) -> tuple[object, ...]:
     """Arguments that can be printed on one line, and pickled."""
     return tuple(a if type(a) is int else getattr(a, "name", type(a).__name__) for a in arguments)

@@ -11,6 +11,10 @@ class LibraryError(Exception):
     """libgdrapi cannot be loaded, or is too old for the call."""
 
 
+class LibraryNotFound(LibraryError):
+    """There is no such file, or none that the loader finds."""
+
+
 class UnsafeError(Exception):
     """The call was not made, because it can crash the kernel with this release of gdrdrv."""
 

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 
 from .abi import FUNCTIONS, LINKER_NAME, SONAME
-from .errors import LibraryError
+from .errors import LibraryError, LibraryNotFound
 
 _RTLD_DI_LINKMAP = 2
 
@@ -28,18 +28,26 @@ def load_symbols(where: str | None) -> Symbols:
         candidates = [os.path.join(where, name) for name in (SONAME, LINKER_NAME)]
     else:
         candidates = [where]
-    causes = []
+    causes = {}
     for candidate in candidates:
         try:
             _refuse_truncated(candidate)
             library = ctypes.CDLL(candidate)
         except OSError as error:
-            causes.append(str(error))
+            causes[candidate] = str(error)
             continue
         found = {name: getattr(library, name) for name in FUNCTIONS if hasattr(library, name)}
         addresses = {name: ctypes.c_void_p.from_buffer(call).value or 0 for name, call in found.items()}
         return Symbols(_path_of(library, candidate), addresses)
-    raise LibraryError(causes[0])
+    for candidate, cause in causes.items():
+        if _exists(candidate, cause):
+            raise LibraryError(cause)
+    raise LibraryNotFound(causes[candidates[0]])
+
+
+def _exists(candidate: str, cause: str) -> bool:
+    """dlerror, in any language, starts with the file at fault: with a bare name only if it found no such file."""
+    return os.path.exists(candidate) if os.sep in candidate else not cause.startswith(f"{candidate}: ")
 
 
 def _refuse_truncated(path: str) -> None:

@@ -1,6 +1,5 @@
 """A node and its findings as lines for a terminal: the run's header and the doctor's account."""
 
-import textwrap
 from collections.abc import Iterator
 
 from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts
@@ -18,10 +17,16 @@ def describe_node(node: NodeFacts) -> Iterator[str]:
         yield f"  gpu{gpu.ordinal}: {gpu.name}, {gpu.pci_address}{', MIG' if gpu.mig else ''}"
     for flavor in node.flavors:
         yield f"  flavor {flavor.name}: {_describe_flavor(node, flavor)}"
+    for gpu in node.gpus:
+        for flavor in gpu.flavors:
+            if (own := _describe_flavor(node, flavor)) not in (_describe_flavor(node, usual) for usual in node.flavors):
+                yield f"  flavor {flavor.name} on gpu{gpu.ordinal}: {own}"
 
 
 def describe_hardware(node: NodeFacts) -> Iterator[str]:
-    yield "  " + _listing(kernel=node.kernel, CPU=node.cpu, BIOS=node.bios, container=node.container)
+    if server := " ".join(filter(None, [node.maker, node.model])):
+        yield "  " + _listing(server=server, serial=node.serial)
+    yield "  " + _listing(OS=node.os, kernel=node.kernel, CPU=node.cpu, BIOS=node.bios, container=node.container)
     if node.library:
         yield f"  libgdrapi {node.library.version}: {node.library.path}"
     if node.driver.loaded:
@@ -30,18 +35,27 @@ def describe_hardware(node: NodeFacts) -> Iterator[str]:
     if imex := node.imex:
         nodes = imex.node_list and len(imex.node_list)
         yield "  IMEX: " + _listing(channels=imex.channels, daemon=imex.daemon, domain=imex.domain, nodes=nodes)
+    yield from (f"  {name}={value}" for name, value in node.environment.items())
     for subject, reason in node.unread.items():
         yield f"  not read: {subject}: {reason}"
 
 
 def headline(finding: Finding) -> str:
-    where = "" if finding.gpu is None else f"gpu{finding.gpu}: "
+    address = f" ({finding.pci_address})" if finding.pci_address else ""
+    where = "" if finding.gpu is None else f"gpu{finding.gpu}{address}: "
     return f"[{finding.code}] {where}{finding.title}"
 
 
 def explain(finding: Finding) -> str:
-    remedy = textwrap.indent(finding.remedy, "    ")
-    return printable(f"{headline(finding)}\n  evidence: {finding.evidence}\n  remedy:\n{remedy}")
+    """What was seen, what it means for jobs, and what to do. Long lines stay whole, so that they can be pasted."""
+    parts = {
+        "seen:": finding.evidence,
+        "impact:": ". ".join(filter(None, [finding.impact, finding.consequence])),
+        "remedy:": finding.remedy,
+        "see:": finding.reference,
+    }
+    lines = [f"  {label:<9}" + text.replace("\n", "\n" + " " * 11) for label, text in parts.items() if text]
+    return printable("\n".join([headline(finding), *lines]))
 
 
 def _describe_flavor(node: NodeFacts, flavor: Flavor) -> str:

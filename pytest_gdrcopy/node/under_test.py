@@ -8,10 +8,11 @@ from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied, run_forked
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.codes.gpu import GpuCode
-from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts, Problem
-from pytest_gdrcopy.results.findings import Finding, finding
+from pytest_gdrcopy.results.facts import Failure, GpuFacts, NodeFacts, Problem, Step
+from pytest_gdrcopy.results.findings import Finding
 
-from .diagnosis.whole_node import diagnose
+from .diagnosis.clue import Clue
+from .diagnosis.whole_node import diagnose, finding_on
 from .probe.machine import count_xids
 from .probe.nvml import open_nvml
 from .probe.reader import Reader
@@ -37,7 +38,7 @@ class NodeUnderTest:
             for name, count in before.error_counts.items():
                 if (more := after.error_counts[name] - count) > 0:
                     code = GpuCode.UNCORRECTED_ECC if name == "ecc-uncorrected" else GpuCode.HARDWARE_ERRORS
-                    found.append(finding(self.facts.name, code, f"{name} rose by {more}", before.ordinal))
+                    found.append(finding_on(self.facts, Clue(code, f"{name} rose by {more}", before.ordinal)))
         return found
 
     def _recount(self) -> list[GpuFacts]:
@@ -52,11 +53,23 @@ class NodeUnderTest:
 def examine(node: NodeUnderTest, settings: Settings, meanwhile: Callable[[], None] = lambda: None) -> None:
     """`meanwhile` runs while the probe waits for CUDA."""
     node.facts = _probe(node, settings, meanwhile)
-    if node.facts.simulated:
-        for flavor in node.facts.flavors:
-            suffix = f".{flavor.backend}" if len(node.facts.flavors) > 1 else ""
-            flavor.name = f"{node.facts.simulation}{suffix}"
+    _settle_flavors(node.facts)
     node.findings = diagnose(node.facts, settings)
+
+
+def _settle_flavors(node: NodeFacts) -> None:
+    """The node's flavors are those of the first GPU that could be tried. A GPU keeps only ones that differ."""
+    for index in range(len(node.flavors)):
+        own = [gpu.flavors[index] for gpu in node.gpus]
+        usual = node.flavors[index] = next((each for each in own if each.mapping_mode), [*own, node.flavors[index]][0])
+        for flavor in usual, *own:
+            # The mode is the driver's, so it also holds where the experiment was cut short.
+            flavor.mapping_mode = flavor.mapping_mode or usual.mapping_mode
+            if node.simulated:
+                flavor.name = f"{node.simulation}.{flavor.backend}" if node.flavors[1:] else f"{node.simulation}"
+    for gpu in node.gpus:
+        if gpu.flavors == node.flavors:
+            gpu.flavors = []
 
 
 def _probe(node: NodeUnderTest, settings: Settings, meanwhile: Callable[[], None]) -> NodeFacts:
@@ -65,7 +78,7 @@ def _probe(node: NodeUnderTest, settings: Settings, meanwhile: Callable[[], None
         channel.send((node.facts, None, 0))
 
     facts, limit = node.facts, 60.0
-    step: Problem | None = Problem("start", "")
+    step: Problem | None = Problem(Step.START, "")
     with Child(survey, own_group=True) as child:
         meanwhile()
         while step:
@@ -74,8 +87,8 @@ def _probe(node: NodeUnderTest, settings: Settings, meanwhile: Callable[[], None
             except ChildDied as death:
                 stuck = "" if child.kill() else ", and cannot be killed"
                 step.message = f"the probe {death}{stuck} at the step '{step.step}'"
-                in_gdrcopy = step.step in ("library", "open", "mapping", "close") and not stuck
-                step.step = step.step if in_gdrcopy else "probe"
+                in_gdrcopy = step.step in (Step.LIBRARY, Step.OPEN, Step.MAPPING, Step.CLOSE) and not stuck
+                step.step, step.failure = step.step if in_gdrcopy else Step.PROBE, Failure.DIED
                 facts.problems.append(step)
                 break
     return facts

@@ -1,5 +1,6 @@
 """Commands that several remedies share."""
 
+ISSUES = "https://github.com/NVIDIA/gdrcopy/issues"
 MAKE_NODE = (
     'sudo rm -f /dev/gdrdrv && sudo mknod -m 666 /dev/gdrdrv c "$(awk \'$2=="gdrdrv"{print $1}\' /proc/devices)" 0'
 )

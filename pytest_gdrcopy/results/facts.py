@@ -3,18 +3,99 @@
 `NodeFacts` is the `node` of `report.json`, so a field here is part of that format.
 """
 
+import enum
 from dataclasses import dataclass, field
+from typing import Literal
+
+DEVICE_NODE = "/dev/gdrdrv"
+IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
+IMEX_NODE_LIST = "/etc/nvidia-imex/nodes_config.cfg"
+
+FabricState = Literal["unsupported", "not started", "in progress", "complete"]
+FabricHealth = Literal["healthy", "unhealthy", "limited"]
+ComputeMode = Literal["default", "exclusive", "prohibited"]
+Runtime = Literal["docker", "podman", "apptainer", "enroot", "kubernetes", "other"]
+
+
+class Word(str, enum.Enum):
+    """An enum that prints and is stored as its value."""
+
+    __str__ = str.__str__
+
+
+class Step(Word):
+    """Where the probe met a problem."""
+
+    START = "start"
+    FILES = "files"
+    LOADER = "loader"
+    CUDA = "cuda"
+    SELECT = "select"  # of the GPUs that were asked for
+    NVML = "nvml"
+    CONTEXT = "context"  # any CUDA call on one GPU
+    LIBRARY = "library"
+    OPEN = "open"
+    MAPPING = "mapping"
+    DATA = "data"
+    CLOSE = "close"
+    PROBE = "probe"  # the probe died outside GDRCopy's calls, or cannot be killed
+
+
+class Failure(Word):
+    """How a step of the probe failed."""
+
+    ERROR = "error"  # a call returned one
+    ABSENT = "absent"  # there is no such library
+    DIED = "died"  # the probe crashed or hung
+    CANCELLED = "cancelled"  # a signal from outside ended it
+    LOW_LIMITS = "low-limits"  # it ran out of fds, processes or mappings
+
+
+class DeviceState(Word):
+    OK = "ok"
+    MISSING = "missing"
+    STALE = "stale"
+    NOT_A_DEVICE = "not-a-device"
+
+
+class LoadError(Word):
+    """Why the kernel last refused to load gdrdrv."""
+
+    SYMBOL_VERSION = "symbol-version"  # it was built against another NVIDIA driver
+    UNKNOWN_SYMBOL = "unknown-symbol"
+    GPL_SYMBOLS = "gpl-symbols"  # its open flavor met the proprietary NVIDIA module
+    OTHER_KERNEL = "other-kernel"
+    SIGNATURE = "signature"
 
 
 @dataclass
 class FabricFacts:
     """A GPU's place in a multi-node NVLink fabric, from NVML."""
 
-    state: str  # unsupported, not started, in progress, complete
+    state: FabricState
     cluster_uuid: str | None = None  # None also when it is all zeros
     clique: int | None = None
-    health: str | None = None  # healthy, unhealthy, limited
+    health: FabricHealth | None = None
     error: str | None = None  # why registration failed
+    symptoms: list[str] = field(default_factory=list)  # what the health mask reports
+
+
+@dataclass
+class Flavor:
+    """What decides the behaviour that cases expect."""
+
+    name: str  # as in test IDs: the backend, or a simulated flavor's name
+    backend: str  # gdrdrv, dmabuf
+    mapping_mode: str | None = None  # persistent, traditional; found by experiment
+    mapping_type: str | None = None  # wc, cache, device; the default one
+    nvidia_module: str | None = None  # open, proprietary
+    library_version: str | None = None
+    driver_version: str | None = None  # the release where it is known; None on dma-buf
+    platform: str | None = None  # pcie, coherent
+    claims_persistent: bool | None = None
+    claims_force_pcie: bool | None = None
+    defects: list[str] = field(default_factory=list)  # the finding codes of its known defects
+    refuses_overlap: bool | None = None  # whether gdr_map gave EAGAIN for overlapping pins; tried only where it may
 
 
 @dataclass
@@ -26,7 +107,7 @@ class GpuFacts:
     serial: str | None = None
     vbios: str | None = None
     compute_capability: str | None = None
-    compute_mode: str | None = None  # default, exclusive, prohibited
+    compute_mode: ComputeMode | None = None
     mig: bool | None = None
     # Of rdma, vmm, vmm-rdma, dmabuf, pools, managed, posix-handles, fabric-handles, coherent.
     features: list[str] = field(default_factory=list)
@@ -43,6 +124,7 @@ class GpuFacts:
     error_counts: dict[str, int] = field(default_factory=dict)  # ecc-corrected, ecc-uncorrected, pcie-replay, xid
     fabric: FabricFacts | None = None
     links: dict[str, str] = field(default_factory=dict)  # a peer's ordinal -> the class of the link to it
+    flavors: list[Flavor] = field(default_factory=list)  # only where they differ from the node's: see `flavors_of`
 
 
 @dataclass
@@ -61,31 +143,28 @@ class DriverFacts:
     version: str | None = None  # major.minor, which is all that the driver reports
     srcversion: str | None = None
     release: str | None = None  # with the patch level, where the srcversion is a known one
+    same_as: str | None = None  # another release with the same module, which the node may have instead
     built_for: str | None = None  # open, proprietary
     persistent_option: bool | None = None
     major: int | None = None
-    device: str | None = None  # ok, missing, stale, not-a-device, or the errno name of a real open
+    device: str | None = None  # a `DeviceState`, or the errno name of a real open
     device_major: int | None = None
     device_owner: str | None = None  # the driver that has the device node's major
     shares_host_dev: bool | None = None  # /dev is the kernel's own, not one made for a container
     pin_counter: bool = False  # whether this user can read it
+    inherits_on_fork: bool | None = None  # as it declares; releases up to 2.6 do not
+    load_error: LoadError | None = None
+    log: str | None = None  # the kernel's line about `load_error`
+    dkms_version: str | None = None  # the newest that DKMS has the sources of
+    dkms_error: str | None = None  # the first error of its failed build for the running kernel
 
 
 @dataclass
-class Flavor:
-    """What decides the behaviour that cases expect."""
-
-    name: str  # as in test IDs: the backend, or a simulated flavor's name
-    backend: str  # gdrdrv, dmabuf
-    mapping_mode: str | None = None  # persistent, traditional; found by experiment
-    mapping_type: str | None = None  # wc, cache, device; the default one
-    nvidia_module: str | None = None  # open, proprietary
-    library_version: str | None = None
-    driver_version: str | None = None  # the release where it is known; None on dma-buf
-    platform: str | None = None  # pcie, coherent
-    claims_persistent: bool | None = None
-    claims_force_pcie: bool | None = None
-    defects: list[str] = field(default_factory=list)  # the finding codes of its known defects
+class ImexPeer:
+    host: str
+    status: str | None = None
+    version: str | None = None
+    connection: str | None = None  # from this node to it: CONNECTED, ...
 
 
 @dataclass
@@ -96,17 +175,38 @@ class ImexFacts:
     daemon: str | None = None  # this node's own status: READY, ...
     daemon_error: str | None = None
     domain: str | None = None  # UP, DOWN, DEGRADED; read only on request
+    daemon_down: bool = False  # nvidia-imex-ctl failed, as `daemon_error` says
+    version: str | None = None  # the daemon's; known only with `domain`
+    peers: list[ImexPeer] = field(default_factory=list)
+    node_list_path: str = IMEX_NODE_LIST
+    listed: bool | None = None  # whether the node list has this node
+
+
+@dataclass
+class SetupFacts:
+    """How the node's software is installed and confined, which decides what a remedy says."""
+
+    runtime: Runtime | None = None  # of the container that we are in
+    packages: Literal["deb", "rpm"] | None = None
+    gpu_operator: bool = False  # the NVIDIA driver comes from the GPU Operator's container
+    service: str | None = None  # the packages' service, which loads gdrdrv and makes its device node at boot
+    signed_modules_only: bool | None = None  # as under Secure Boot
+    kernel_headers: bool | None = None
+    max_map_count: int | None = None
+    stray_libraries: list[str] = field(default_factory=list)  # copies of libgdrapi; sought only if none loads
+    user: int | None = None
 
 
 @dataclass
 class Problem:
     """A step of the probe that failed."""
 
-    step: str
+    step: Step
     message: str
     code: int | None = None  # the errno or CUresult
     gpu: int | None = None
     backend: str | None = None
+    failure: Failure = Failure.ERROR
 
 
 @dataclass
@@ -136,7 +236,14 @@ class NodeFacts:
     library: LibraryFacts | None = None
     loader: dict[str, LibraryFacts | None] = field(default_factory=dict)  # what dlopen finds, by name
     driver: DriverFacts = field(default_factory=DriverFacts)
-    flavors: list[Flavor] = field(default_factory=list)
+    flavors: list[Flavor] = field(default_factory=list)  # one a backend, as the first GPU has it
     imex: ImexFacts | None = None  # None on a node with no fabric
     problems: list[Problem] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)  # what could not be read -> why
+    setup: SetupFacts = field(default_factory=SetupFacts)
+    environment: dict[str, str] = field(default_factory=dict)  # the variables that bear on CUDA and GDRCopy
+    kernel_taint: int | None = None
+
+
+def flavors_of(node: NodeFacts, gpu: GpuFacts) -> list[Flavor]:
+    return gpu.flavors or node.flavors

@@ -2,15 +2,13 @@
 
 import os
 
-from pytest_gdrcopy.host import DEVICE_NODE
-from pytest_gdrcopy.node.probe.imex import CHANNELS, NODE_LIST
-from pytest_gdrcopy.results.releases import RELEASES
+from pytest_gdrcopy.results.facts import DEVICE_NODE, IMEX_CHANNELS, IMEX_NODE_LIST
+from pytest_gdrcopy.results.releases import SRCVERSIONS
 
 from .faults.driver import DriverFault
 from .faults.node import NodeFault
 from .world import World
 
-KERNEL = "6.8.0-simulated"
 GDRDRV_MAJOR, IMEX_MAJOR, OTHER_MAJOR = 507, 234, 506
 
 
@@ -22,30 +20,33 @@ def device_nodes(world: World) -> dict[str, tuple[int, int]]:
     nodes = {}
     if is_loaded(world) and not world.faults & {NodeFault.DEVICE_NODE_MISSING, NodeFault.DEVICE_NOT_PASSED}:
         nodes[DEVICE_NODE] = OTHER_MAJOR if NodeFault.DEVICE_NODE_STALE in world.faults else GDRDRV_MAJOR, 0
-    if world.flavor.fabric and NodeFault.IMEX_NO_CHANNEL not in world.faults:
-        nodes[f"{CHANNELS}/channel0"] = IMEX_MAJOR, 0
+    if world.flavor.fabric and world.flavor.imex_channel and NodeFault.IMEX_NO_CHANNEL not in world.faults:
+        nodes[f"{IMEX_CHANNELS}/channel0"] = IMEX_MAJOR, 0
     return nodes
 
 
 def text_files(world: World) -> dict[str, str]:
     flavor, faults = world.flavor, world.faults
-    confined = flavor.container or bool(faults & {NodeFault.DEVICE_NOT_PASSED, NodeFault.DEVICE_DENIED})
+    confined = flavor.container or flavor.pod or bool(faults & {NodeFault.DEVICE_NOT_PASSED, NodeFault.DEVICE_DENIED})
     installed = not flavor.dmabuf and NodeFault.MODULE_NOT_INSTALLED not in faults
     majors = f"{IMEX_MAJOR} nvidia-caps-imex-channels\n{OTHER_MAJOR} nvidia-uvm\n"
     majors += f"{GDRDRV_MAJOR} gdrdrv\n" * is_loaded(world)
     module = "Open Kernel Module for" if flavor.module == "open" else "Kernel Module"
     flags = "fpu tdx_guest" if NodeFault.CONFIDENTIAL_COMPUTING in faults else "fpu"
     files = {
+        "/etc/os-release": 'PRETTY_NAME="Simulated Linux 1.0"\nID=simulated\nID_LIKE=debian\n',
+        "/proc/sys/kernel/tainted": "4096",
+        "/proc/sys/vm/max_map_count": "65530",
         "/proc/cpuinfo": f"model name\t: Simulated CPU\nflags\t: {flags}\n",
         "/proc/devices": f"Character devices:\n195 nvidia\n{majors}\nBlock devices:\n{GDRDRV_MAJOR} blkext\n",
         "/proc/modules": "nvidia 1 0 - Live 0x0\n" + "gdrdrv 1 0 - Live 0x0\n" * is_loaded(world),
         "/proc/self/mounts": "tmpfs /dev tmpfs rw 0 0\n" if confined else "udev /dev devtmpfs rw 0 0\n",
         "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module} {flavor.architecture}  580.0.0\n",
-        "/.dockerenv" if confined else f"/lib/modules/{KERNEL}/modules.dep": "updates/dkms/gdrdrv.ko.zst:\n"
+        "/.dockerenv" if confined else f"/lib/modules/{flavor.kernel}/modules.dep": "updates/dkms/gdrdrv.ko.zst:\n"
         * installed,
     }
-    if flavor.fabric:
-        files[NODE_LIST] = "192.0.2.1\n192.0.2.2\n"
+    if flavor.fabric and not flavor.pod:
+        files[IMEX_NODE_LIST] = "192.0.2.1\n192.0.2.2\n"
     if is_loaded(world):
         files |= _driver_files(world)
     files |= _hardware_files(world)
@@ -59,7 +60,7 @@ def _driver_files(world: World) -> dict[str, str]:
     version = (flavor.driver or "").rpartition(".")[0]
     files = {
         "/sys/module/gdrdrv/version": "2.3.1" if flavor.driver == "2.3.1" else version,
-        "/sys/module/gdrdrv/srcversion": next(key for key, release in RELEASES.items() if release == flavor.driver),
+        "/sys/module/gdrdrv/srcversion": SRCVERSIONS.get(flavor.driver or "", ["0" * 23])[0],
     }
     if flavor.driver_has("2.5"):
         built_for = (
@@ -75,7 +76,9 @@ def _driver_files(world: World) -> dict[str, str]:
 
 def _hardware_files(world: World) -> dict[str, str]:
     flavor, cpus = world.flavor, sorted(os.sched_getaffinity(0))
-    files = {"/sys/class/dmi/id/bios_version": "1.0", "/sys/class/dmi/id/bios_vendor": "Simulated"}
+    dmi = {"bios_version": "1.0", "bios_vendor": "Simulated", "sys_vendor": "Simulated"}
+    dmi |= {"product_name": "GPU server", "product_serial": "SIMNODE0001"}
+    files = {f"/sys/class/dmi/id/{name}": text for name, text in dmi.items()}
     for socket in range(flavor.sockets):
         files[f"/sys/devices/system/node/node{socket}/cpulist"] = ",".join(map(str, cpus[socket :: flavor.sockets]))
     if flavor.coherent:

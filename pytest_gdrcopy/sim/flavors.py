@@ -33,6 +33,12 @@ class SimFlavor:
     container: bool = False  # with no NVML, no /sys, and no libgdrapi.so
     worn: bool = False
     published_rates: bool = False
+    kernel: str = "6.8.0-simulated"
+    pod: bool = False  # in Kubernetes, where the IMEX daemon and its files are in another pod
+    imex_channel: bool = True
+    dynamic_bar1: bool = False  # overlapping pins give EAGAIN from gdr_map
+    inherits_mappings: bool = False  # a fork does
+    context_seconds: float = 0
 
     @property
     def dmabuf(self) -> bool:
@@ -80,6 +86,7 @@ _HEALTHY = {
 }
 HEALTHY = tuple(_HEALTHY)
 
+_POD = {"gpus": 2, "links": "nvlink", "fabric": True, "pod": True}
 FLAVORS = _HEALTHY | {
     "2.5.2": SimFlavor("2.5.2 with persistent mappings", "2.5", "2.5.1"),
     "2.5.2-traditional": SimFlavor("2.5.2 with traditional mappings", "2.5", "2.5.1", False),
@@ -99,6 +106,30 @@ FLAVORS = _HEALTHY | {
         fabric=True,
         mig=True,
         hidden_jobs=True,
+    ),
+    "eight-gpus": SimFlavor(
+        "eight GPUs on two sockets, joined by NVLink, whose contexts take time",
+        gpus=8,
+        sockets=2,
+        links="nvlink",
+        context_seconds=0.05,
+    ),
+    "coherent-wc": _grace("a coherent GPU that the proprietary flavor maps write-combined", 9, module="proprietary"),
+    "pod": _grace("a pod on a fabric's node, with no claim to an IMEX channel", 10, **_POD, imex_channel=False),
+    "pod-with-claim": _grace("a pod with an IMEX channel, whose daemon is in another pod", 10, **_POD),
+    "dynamic-bar1": SimFlavor(
+        "passes with a warning: 2.4.4 cannot map overlapping pins in a BAR1 that is not static",
+        "2.4",
+        "2.4.4",
+        dynamic_bar1=True,
+    ),
+    "next-release": SimFlavor(
+        "passes with a warning: an unknown, newer release, whose proprietary flavor lets a fork inherit mappings",
+        "2.7",
+        "2.7.0",
+        module="proprietary",
+        kernel="6.15.0-simulated",
+        inherits_mappings=True,
     ),
     "v100-rates": SimFlavor("copies and pins take as long as upstream has published for a V100", published_rates=True),
 }

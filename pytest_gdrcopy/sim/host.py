@@ -5,20 +5,22 @@ import functools
 import json
 import os
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from pytest_gdrcopy.cuda import Driver
-from pytest_gdrcopy.gdr import Library, LibraryError
-from pytest_gdrcopy.gdr.abi import LINKER_NAME
+from pytest_gdrcopy.gdr import Library
+from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, LINKER_NAME
+from pytest_gdrcopy.gdr.errors import LibraryNotFound
 from pytest_gdrcopy.gdr.symbols import Symbols
 from pytest_gdrcopy.host import DEVICE_NODE, Host
 from pytest_gdrcopy.node.probe.gdrdrv import PIN_COUNTER
 from pytest_gdrcopy.real_host import open_files
 
 from . import files
+from .contexts import CostlyContexts
 from .cuda import SimCuda
 from .device import SimDevice
 from .driver import refusal
@@ -56,26 +58,32 @@ class SimHost:
         return SimLibrary(self._device, self._cuda, self.open_driver)
 
     def cuda(self) -> Driver:
-        return Driver(self._cuda)
+        return Driver(CostlyContexts(self._cuda, self._world.flavor.context_seconds))
 
     def library(self, where: str | None) -> Library:
         if NodeFault.NO_LIBRARY in self._world.faults or (where == LINKER_NAME and self._world.flavor.container):
-            raise LibraryError(
+            raise LibraryNotFound(
                 f"{where or 'libgdrapi.so.2'}: cannot open shared object file: No such file or directory"
             )
         symbols = self._library.symbols()
-        return Library(
-            _symbols=Symbols(symbols.path, {}) if NodeFault.NOT_THE_LIBRARY in self._world.faults else symbols
-        )
+        if NodeFault.NOT_THE_LIBRARY in self._world.faults:
+            symbols = Symbols(symbols.path, {})
+        return Library(driver=self.cuda(), symbols=symbols)
 
     def nvml(self) -> Any:
         return SimNvml(self._world)
 
     def uname(self) -> os.uname_result:
-        return os.uname_result(("Linux", os.uname().nodename, files.KERNEL, "", self._world.flavor.architecture))
+        return os.uname_result(
+            ("Linux", os.uname().nodename, self._world.flavor.kernel, "", self._world.flavor.architecture)
+        )
 
     def addresses(self) -> set[str]:
         return {"192.0.2.1"}
+
+    def environment(self) -> Mapping[str, str]:
+        own = {"KUBERNETES_SERVICE_HOST": "192.0.2.254"} if self._world.flavor.pod else {}
+        return own | {name: value for name, value in os.environ.items() if name == FORCE_DMABUF}
 
     def read(self, path: str) -> str:
         if path == "/proc/self/maps":
@@ -97,6 +105,9 @@ class SimHost:
             raise refusal(errno.ENOENT)
         return self._nodes[path]
 
+    def try_device(self, path: str) -> None:
+        self.device_numbers(path)
+
     def kernel_log(self) -> str:
         if self._world.flavor.container:
             raise refusal(errno.EPERM)
@@ -104,6 +115,8 @@ class SimHost:
         return xid * int(self._world.counters.contexts * self._world.flavor.worn)
 
     def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
+        if self._world.flavor.pod:
+            raise refusal(errno.ENOENT)
         status = "UNAVAILABLE" if NodeFault.IMEX_DAEMON_NOT_READY in self._world.faults else "READY"
         nodes = {"0": {"host": "192.0.2.2", "status": "UNAVAILABLE"}, "1": {"host": "192.0.2.1", "status": status}}
         output = json.dumps({"status": "DEGRADED", "nodes": nodes}) if "-j" in command else status

@@ -92,7 +92,7 @@ def test_the_defects_of_each_release(version, release, expected):
 
 def test_every_remedy_can_be_pasted_into_a_shell():
     for code, entry in CODES.items():
-        assert subprocess.run(["sh", "-n"], input=entry.remedy, text=True).returncode == 0, code
+        assert subprocess.run(["sh", "-n"], input=entry.spec.remedy, text=True).returncode == 0, code
 
 
 def test_it_works_with_no_proc_at_all(tmp_path):

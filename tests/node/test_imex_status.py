@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pytest_gdrcopy.node.diagnosis.fabric import diagnose_fabric
-from pytest_gdrcopy.node.probe.imex import NODE_LIST, parse_status, read_imex
+from pytest_gdrcopy.node.probe.imex import parse_status, read_imex
 from pytest_gdrcopy.node.probe.reader import Reader
-from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.facts import IMEX_NODE_LIST, NodeFacts
 from pytest_gdrcopy.sim.host import simulate
 
 OURS = {"node1", "192.0.2.1"}
@@ -71,9 +71,9 @@ def examine(answer, node_list=None):
     host, node = simulate("fabric", ())(), NodeFacts("node1")
     host.run = answer
     if node_list is not None:
-        host._files[NODE_LIST] = node_list
+        host._files[IMEX_NODE_LIST] = node_list
     node.imex = read_imex(Reader(host, node.unread), node, whole_domain=False)
-    return node, [finding["code"] for finding in diagnose_fabric(node)]
+    return node, [clue.code for clue in diagnose_fabric(node, required=True)]
 
 
 def saying(text):

@@ -1,60 +1,53 @@
 """Findings about libgdrapi and gdrdrv. Above all, it tells apart the causes of a NULL from gdr_open."""
 
-import os
 from collections.abc import Iterator
 
 from pytest_gdrcopy.gdr.abi import FORCE_DMABUF
 from pytest_gdrcopy.options.settings import Settings
-from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.codes.gpu import GpuCode
 from pytest_gdrcopy.results.codes.install import InstallCode
-from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.facts import DeviceState, Failure, NodeFacts, Problem, Step
 from pytest_gdrcopy.results.findings import Code
-from pytest_gdrcopy.results.releases import defects_of, release_name
 from pytest_gdrcopy.results.versions import at_least
 
+from .clue import Clue, is_outside_cause
+from .defects import describe_release
 
-def why_gdrcopy_is_unusable(node: NodeFacts, settings: Settings) -> Iterator[tuple[Code, str]]:
-    problems = {problem.step: problem for problem in reversed(node.problems)}
-    if problem := problems.get("library"):
-        absent = "No such file" in problem.message and "libgdrapi" in problem.message.partition(":")[0]
-        absent = absent or bool(settings.library and not os.path.exists(settings.library))
-        yield InstallCode.LIBRARY_MISSING if absent else InstallCode.LIBRARY_INVALID, problem.message
+
+def why_gdrcopy_is_unusable(node: NodeFacts, settings: Settings) -> Iterator[Clue]:
+    problems = {problem.step: problem for problem in reversed(node.problems) if not is_outside_cause(problem)}
+    if problem := problems.get(Step.LIBRARY):
+        absent = problem.failure is Failure.ABSENT
+        yield Clue(InstallCode.LIBRARY_MISSING if absent else InstallCode.LIBRARY_INVALID, problem.message)
         if cause := _why_gdrdrv_is_unusable(node):
-            yield cause
-    elif (problem := problems.get("open")) and (not node.flavors or node.driver.device == "stale"):
+            yield Clue(*cause)
+    elif (problem := problems.get(Step.OPEN)) and (not node.flavors or node.driver.device == DeviceState.STALE):
         if problem.backend == "dmabuf" or _dmabuf_is_forced(node, settings):
             versions = f"libgdrapi is {node.library and node.library.version}, and CUDA is {node.cuda_version}"
-            yield InstallCode.DMABUF_UNAVAILABLE, f"{versions}: {problem.message}"
+            yield Clue(InstallCode.DMABUF_UNAVAILABLE, f"{versions}: {problem.message}")
         else:
-            yield _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, problem.message)
-    elif problem := problems.get("close"):
-        yield GpuCode.MAPPING_FAILED, problem.message
+            yield Clue(*_why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, problem))
+    elif problem := problems.get(Step.CLOSE):
+        yield Clue(GpuCode.MAPPING_FAILED, problem.message, backend=problem.backend)
     elif node.driver.built_for == "proprietary" and node.confidential_computing and _uses(node, "gdrdrv"):
-        yield (
-            InstallCode.CONFIDENTIAL_COMPUTING,
-            "gdrdrv is built for the proprietary module, and the CPU has tdx_guest",
-        )
+        evidence = "gdrdrv is built for the proprietary module, and the CPU has tdx_guest"
+        yield Clue(InstallCode.CONFIDENTIAL_COMPUTING, evidence, backend="gdrdrv")
 
 
 def describe_install(node: NodeFacts, settings: Settings) -> Iterator[tuple[Code, str]]:
     driver = node.driver
     asked_for_dmabuf = settings.backend == "dmabuf" or _dmabuf_is_forced(node, settings)
     if _uses(node, "dmabuf") and not _uses(node, "gdrdrv") and not asked_for_dmabuf:
-        code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, "gdr_open passed it over")
+        code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(
+            node, Problem(Step.OPEN, "gdr_open passed it over")
+        )
         yield InstallCode.DMABUF_FALLBACK, f"gdrdrv is not in use ({code}): {evidence}"
     if settings.backend == "all" and _uses(node, "gdrdrv") and not _uses(node, "dmabuf"):
         yield InstallCode.DMABUF_UNTESTED, "; ".join(p.message for p in node.problems if p.backend == "dmabuf")
-    if any(DefectCode.DMABUF_CALLS in flavor.defects for flavor in node.flavors):
-        yield DefectCode.DMABUF_CALLS, "gdr_driver_get_version killed the forked process that called it"
     if not driver.version:
         return
-    release = f"gdrdrv is {release_name(driver)}, with srcversion {driver.srcversion or 'unreadable'}"
-    for code in defects_of(driver):
-        assumed = driver.release is None and driver.version == "2.4" and code != DefectCode.HANDLE_LOOKUP
-        yield code, release + ("; only 2.4.4 is free of this, so it is assumed" if assumed else "")
     if driver.release is None:
-        yield InstallCode.UNKNOWN_BUILD, release
+        yield InstallCode.UNKNOWN_BUILD, describe_release(driver)
     if node.library and _uses(node, "gdrdrv") and node.library.version != driver.version:
         yield InstallCode.VERSION_SKEW, f"{node.library.path} is {node.library.version}, and gdrdrv is {driver.version}"
     if driver.built_for and node.nvidia_module and driver.built_for != node.nvidia_module:
@@ -79,17 +72,17 @@ def _uses(node: NodeFacts, backend: str) -> bool:
 
 def _dmabuf_is_forced(node: NodeFacts, settings: Settings) -> bool:
     knows_dmabuf = node.library is not None and at_least(node.library.version, "2.6")
-    return settings.backend == "auto" and knows_dmabuf and os.environ.get(FORCE_DMABUF) == "1"
+    return settings.backend == "auto" and knows_dmabuf and node.environment.get(FORCE_DMABUF) == "1"
 
 
 def _why_gdrdrv_is_unusable(node: NodeFacts) -> tuple[Code, str] | None:
     driver = node.driver
-    if driver.device == "stale":
+    if driver.device == DeviceState.STALE:
         own = "is not loaded" if driver.major is None else f"has major {driver.major} and minor 0"
         owner = driver.device_owner or "no driver"
         return (
             InstallCode.DEVICE_NODE_STALE,
-            f"the node has major {driver.device_major}, which is {owner}'s; gdrdrv {own}",
+            f"/dev/gdrdrv has major {driver.device_major}, which is {owner}'s; gdrdrv {own}",
         )
     if driver.loaded is False:
         if driver.on_disk is False:
@@ -98,31 +91,31 @@ def _why_gdrdrv_is_unusable(node: NodeFacts) -> tuple[Code, str] | None:
         return InstallCode.MODULE_NOT_LOADED, f"the kernel does not list gdrdrv; {disk}"
     module = "gdrdrv is loaded" if driver.loaded else "whether gdrdrv is loaded cannot be read"
     match driver.device:
-        case "missing" if node.container and not driver.shares_host_dev:
+        case DeviceState.MISSING if node.container and not driver.shares_host_dev:
             return (
                 InstallCode.DEVICE_NOT_PASSED,
                 f"{module}, /dev/gdrdrv is absent, and {node.container} shows a container",
             )
-        case "missing":
-            return InstallCode.DEVICE_NODE_MISSING, f"{module}; it does not create its own node"
-        case "not-a-device":
+        case DeviceState.MISSING:
+            return InstallCode.DEVICE_NODE_MISSING, f"{module}; it does not create its own device node"
+        case DeviceState.NOT_A_DEVICE:
             return InstallCode.DEVICE_NODE_STALE, "/dev/gdrdrv is not a character device"
         case "EACCES":
-            return InstallCode.DEVICE_PERMISSIONS, f"opening it as user {os.geteuid()} gives EACCES"
+            return InstallCode.DEVICE_PERMISSIONS, f"opening it as user {node.setup.user} gives EACCES"
         case "EPERM":
             return InstallCode.DEVICE_DENIED, "opening it gives EPERM"
         case "ENXIO" | "ENODEV" if not driver.loaded:
             return InstallCode.MODULE_NOT_LOADED, f"opening /dev/gdrdrv gives {driver.device}"
-        case "ok" | None:
+        case DeviceState.OK | None:
             return None
     return InstallCode.OPEN_FAILED, f"opening /dev/gdrdrv gives {driver.device}"
 
 
-def _why_the_library_refuses(node: NodeFacts, message: str) -> tuple[Code, str]:
+def _why_the_library_refuses(node: NodeFacts, problem: Problem) -> tuple[Code, str]:
     library, version = node.library, node.driver.version
-    if library and library.version != version and "the probe" not in message:
+    if library and library.version != version and problem.failure is Failure.ERROR:
         return (
             InstallCode.VERSION_MISMATCH,
-            f"the node opens; {library.path} is {library.version}, and gdrdrv is {version or 'too old to say'}",
+            f"/dev/gdrdrv opens; {library.path} is {library.version}, and gdrdrv is {version or 'too old to say'}",
         )
-    return InstallCode.OPEN_FAILED, f"the node opens, but {message}"
+    return InstallCode.OPEN_FAILED, f"/dev/gdrdrv opens, but {problem.message}"

@@ -10,10 +10,9 @@ from pytest_gdrcopy.isolation.process import ChildDied, run_forked
 from pytest_gdrcopy.patterns import difference, pattern
 from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.facts import Flavor, GpuFacts
-from pytest_gdrcopy.units import GPU_BLOCK, MIB
+from pytest_gdrcopy.target import BOUNDED_PINS
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
-# The first cannot fit in a small BAR1, and the others are far from filling one.
-BOUNDED_PINS = 288 * MIB, 64 * MIB, 16 * MIB, 4 * MIB
 _CHECKED = 4096
 
 
@@ -44,7 +43,26 @@ def try_mapping(device: Device, connection: Connection, flavor: Flavor) -> None:
             if wrong := difference(buffer.read(_CHECKED), second, before=first):
                 raise Corruption(f"writing through the mapping: {wrong}")
         buffer.free()
-        flavor.mapping_mode = "traditional" if pin.callback_flag() else "persistent"
+        notified = pin.callback_flag()
+    # A traditional driver may fail to set the flag. Unless it says that it is persistent, see what a free does.
+    traditional = notified or (not flavor.claims_persistent and _free_revokes(device, connection))
+    flavor.mapping_mode = "traditional" if traditional else "persistent"
+
+
+def try_overlapping_pins(device: Device, connection: Connection, flavor: Flavor) -> None:
+    if DefectCode.OVERLAPPING_PINS not in flavor.defects or DefectCode.USE_AFTER_FREE in flavor.defects:
+        return
+    with (
+        device.allocate(GPU_BLOCK) as buffer,
+        connection.pin(buffer, GPU_PAGE, offset=GPU_PAGE) as inner,
+        inner.map(),
+        connection.pin(buffer) as outer,
+    ):
+        try:
+            with outer.map():
+                flavor.refuses_overlap = False
+        except GdrError as error:
+            flavor.refuses_overlap = error.errno == errno.EAGAIN  # the cases judge any other error
 
 
 def try_large_pins(device: Device, connection: Connection, gpu: GpuFacts) -> None:
@@ -60,6 +78,12 @@ def try_large_pins(device: Device, connection: Connection, gpu: GpuFacts) -> Non
             else:
                 gpu.largest_pin = size
                 return
+
+
+def _free_revokes(device: Device, connection: Connection) -> bool:
+    with device.allocate(GPU_BLOCK) as buffer, connection.pin(buffer) as pin, pin.map() as mapping:
+        buffer.free()
+        return mapping.probe().faults
 
 
 def _mapping_type(pin: Pin) -> str | None:

@@ -5,8 +5,8 @@ import os
 import re
 
 from pytest_gdrcopy.host import DEVICE_NODE, Host
-from pytest_gdrcopy.results.facts import DriverFacts
-from pytest_gdrcopy.results.releases import RELEASES
+from pytest_gdrcopy.results.facts import DeviceState, DriverFacts
+from pytest_gdrcopy.results.releases import SAME_AS, release_of
 
 from .reader import Reader
 
@@ -24,7 +24,8 @@ def read_driver(reader: Reader) -> DriverFacts:
     if driver.major is not None or driver.version or re.search(r"(?m)^gdrdrv ", modules or ""):
         driver.loaded = True
         driver.srcversion = reader.text("/sys/module/gdrdrv/srcversion", "gdrdrv's patch level")
-        driver.release = RELEASES.get(driver.srcversion or "")
+        driver.release = release_of(driver.version, driver.srcversion)
+        driver.same_as = SAME_AS.get(driver.release or "")
     elif majors or modules:
         driver.loaded = False
         index = reader.text(f"/lib/modules/{reader.host.uname().release}/modules.dep", "installed modules")
@@ -33,6 +34,9 @@ def read_driver(reader: Reader) -> DriverFacts:
         driver.built_for = "open" if flavor == "opensource" else flavor
     if persistent := parameters.get("Use persistent mapping"):
         driver.persistent_option = persistent == "yes"
+    for name, value in parameters.items():
+        if re.search(r"(?i)inherit.*fork|fork.*inherit", name):  # its exact wording is not published
+            driver.inherits_on_fork = value in ("yes", "1")
     driver.pin_counter = reader.text(PIN_COUNTER) is not None
     if mounts := re.findall(r"(?m)^\S+ /dev (\S+)", reader.text("/proc/self/mounts") or ""):
         driver.shares_host_dev = mounts[-1] == "devtmpfs"
@@ -45,16 +49,16 @@ def _try_device(host: Host, driver: DriverFacts, majors: dict[int, str]) -> str:
     try:
         numbers = host.device_numbers(DEVICE_NODE)
         if numbers is None:
-            return "not-a-device"
+            return DeviceState.NOT_A_DEVICE.value
         driver.device_major, minor = numbers
         driver.device_owner = majors.get(driver.device_major)
         if driver.device_owner != "gdrdrv" and (driver.device_owner or driver.major is not None):
-            return "stale"
+            return DeviceState.STALE.value
         if minor:
-            return "stale"
+            return DeviceState.STALE.value
         os.close(host.open_driver())
     except FileNotFoundError:
-        return "missing"
+        return DeviceState.MISSING.value
     except OSError as error:
         return errno.errorcode.get(error.errno or 0, "EIO")
-    return "ok"
+    return DeviceState.OK.value

@@ -3,7 +3,7 @@
 import uuid
 
 from pytest_gdrcopy.cuda import Device
-from pytest_gdrcopy.results.facts import GpuFacts
+from pytest_gdrcopy.results.facts import ComputeMode, GpuFacts
 
 FEATURES = {
     "rdma": "GPU_DIRECT_RDMA_SUPPORTED",
@@ -16,11 +16,11 @@ FEATURES = {
     "fabric-handles": "HANDLE_TYPE_FABRIC_SUPPORTED",
     "coherent": "PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES",
 }
-_COMPUTE_MODES = {0: "default", 2: "prohibited"}
+_COMPUTE_MODES: dict[int, ComputeMode] = {0: "default", 2: "prohibited"}
 
 
 def describe_gpu(device: Device) -> GpuFacts:
-    call, handle = device.driver.call, device._handle
+    call, handle = device.driver.call, device.handle
     capability = (device.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
     return GpuFacts(
         ordinal=device.ordinal,

@@ -6,38 +6,31 @@ import subprocess
 from collections.abc import Iterator
 from typing import Any
 
-from pytest_gdrcopy.results.facts import ImexFacts, NodeFacts
+from pytest_gdrcopy.results.facts import IMEX_CHANNELS, IMEX_NODE_LIST, ImexFacts, NodeFacts
 from pytest_gdrcopy.results.versions import at_least
 
 from .reader import Reader
 
-CHANNELS = "/dev/nvidia-caps-imex-channels"
-NODE_LIST = "/etc/nvidia-imex/nodes_config.cfg"
-_PATIENCE = 5.0
-
-
-def has_fabric(node: NodeFacts) -> bool:
-    """As NCCL decides it. A lone board with NVSwitches also reports "complete", with no cluster."""
-    return any(gpu.fabric and gpu.fabric.cluster_uuid for gpu in node.gpus)
+_TIMEOUT = 5.0
 
 
 def read_imex(reader: Reader, node: NodeFacts, whole_domain: bool) -> ImexFacts:
     imex = ImexFacts()
     _read_channels(reader, imex)
-    if (text := reader.text(NODE_LIST, "IMEX node list")) is not None:
+    if (text := reader.text(IMEX_NODE_LIST, "IMEX node list")) is not None:
         lines = (line.partition("#")[0].strip() for line in text.removeprefix("\ufeff").splitlines())
         imex.node_list = [line for line in lines if line]
     # Asking about the whole domain contacts every peer, so it is opt-in.
     modern = at_least(node.nvidia_driver, "570")
     command = ["nvidia-imex-ctl", *(["-q"] if not whole_domain else ["-N", "-j"] if modern else ["-a", "-q"])]
     try:
-        result = reader.host.run(command, _PATIENCE)
+        result = reader.host.run(command, _TIMEOUT)
         own = {node.hostname or "", *reader.host.addresses()}
         imex.daemon, imex.domain = parse_status(result.stdout or result.stderr, own)
     except OSError as error:
         reader.unread["IMEX daemon"] = f"{command[0]}: {error.strerror}"
     except subprocess.TimeoutExpired:
-        imex.daemon_error = f"`{' '.join(command)}` gave no answer in {_PATIENCE:g} s"
+        imex.daemon_error = f"`{' '.join(command)}` gave no answer in {_TIMEOUT:g} s"
     except ValueError as error:
         imex.daemon_error = f"`{' '.join(command)}`: {error}"
     return imex
@@ -53,7 +46,7 @@ def parse_status(output: str, own_names: set[str]) -> tuple[str, str | None]:
     try:
         for document in _documents(text):
             domain = document.get("status", domain)
-            entries += [(e.get("hostname"), e.message) for e in document.get("nodeStatus", [])]
+            entries += [(e.get("hostname"), e["message"]) for e in document.get("nodeStatus", [])]
             entries += [(e.get("host"), e["status"]) for e in document.get("nodes", {}).values()]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         entries = []
@@ -81,17 +74,17 @@ def _documents(text: str) -> Iterator[Any]:
 
 def _read_channels(reader: Reader, imex: ImexFacts) -> None:
     try:
-        names = sorted(reader.host.listdir(CHANNELS))
+        names = sorted(reader.host.listdir(IMEX_CHANNELS))
     except FileNotFoundError:
         names = []
     except OSError as error:
-        reader.unread["IMEX channels"] = f"{CHANNELS}: {error.strerror}"
+        reader.unread["IMEX channels"] = f"{IMEX_CHANNELS}: {error.strerror}"
         return
     majors = reader.character_majors()
     imex.channels = []
     for match in filter(None, (re.fullmatch(r"channel(\d+)", name) for name in names)):
         try:
-            numbers = reader.host.device_numbers(f"{CHANNELS}/{match[0]}")
+            numbers = reader.host.device_numbers(f"{IMEX_CHANNELS}/{match[0]}")
         except OSError:
             numbers = None
         if not numbers or numbers[1] != int(match[1]):

@@ -6,9 +6,11 @@ import re
 from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
 
 from .reader import Reader
+from .setup import read_setup
 
-_CONTAINER_FILES = "/.dockerenv", "/run/.containerenv", "/.singularity.d/runscript", "/run/systemd/container"
-_CONTAINER_VARIABLES = "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER", "ENROOT_PID", "container"
+_NO_DMI_VALUE = re.compile(
+    r"(?i)|0+|none|n/a|not specified|default string|to be filled.*|system (serial|product|manuf).*"
+)
 _NVIDIA = "0x10de"
 
 
@@ -23,7 +25,9 @@ def read_machine(reader: Reader, node: NodeFacts) -> None:
     if version := reader.text("/sys/class/dmi/id/bios_version", "BIOS"):
         vendor, date = (reader.text(f"/sys/class/dmi/id/bios_{part}") for part in ("vendor", "date"))
         node.bios = " ".join(filter(None, [vendor, version, date]))
-    node.container = _container_marker(reader)
+    node.maker, node.model = (_dmi(reader, name, "maker and model") for name in ("sys_vendor", "product_name"))
+    node.serial = _dmi(reader, "product_serial", "the node's serial number")  # only root may read it
+    read_setup(reader, node)
     node.numa_cpus = _numa_cpus(reader)
     if text := reader.text("/proc/driver/nvidia/version", "NVIDIA module"):
         first = text.splitlines()[0]
@@ -68,11 +72,9 @@ def _link(reader: Reader, prefix: str) -> str | None:
     return None
 
 
-def _container_marker(reader: Reader) -> str:
-    files = [path for path in _CONTAINER_FILES if reader.text(path) is not None]
-    variables = [f"${name}" for name in _CONTAINER_VARIABLES if name in os.environ and not reader.host.simulated]
-    cgroups = re.findall("kubepods|docker|libpod|lxc", reader.text("/proc/1/cgroup") or "")
-    return next(iter([*files, *variables, *(f"cgroup {name}" for name in cgroups)]), "")
+def _dmi(reader: Reader, name: str, subject: str) -> str | None:
+    text = reader.text(f"/sys/class/dmi/id/{name}", subject) or ""
+    return None if _NO_DMI_VALUE.fullmatch(text) else text
 
 
 def _numa_cpus(reader: Reader) -> dict[str, list[int]]:

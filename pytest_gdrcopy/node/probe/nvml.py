@@ -5,17 +5,17 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
-from pytest_gdrcopy.results.facts import FabricFacts, GpuFacts
+from pytest_gdrcopy.results.facts import FabricFacts, FabricHealth, FabricState, GpuFacts
 from pytest_gdrcopy.units import MIB, format_size
 
 from .reader import Reader
 
 _NOT_SUPPORTED = 3
 _LEAST_CONTEXT = 64 * MIB
-_STATES = "unsupported", "not started", "in progress", "complete"
-_HEALTH = {1: "healthy", 2: "unhealthy", 3: "limited"}
+_STATES: tuple[FabricState, ...] = get_args(FabricState)
+_HEALTH: dict[int, FabricHealth] = {1: "healthy", 2: "unhealthy", 3: "limited"}
 _CORRECTED, _UNCORRECTED, _SINCE_BOOT = 0, 1, 0
 _NVLINK_CAPABILITY, _P2P_OK, _MOST_NVLINKS = 2, 0, 18
 _HOST_BRIDGE, _OTHER_SOCKET = 30, 50  # levels of the nearest common ancestor

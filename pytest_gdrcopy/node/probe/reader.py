@@ -1,5 +1,7 @@
 """Reading a node's files without guessing: what cannot be read is None, and the reason is kept."""
 
+import errno
+
 from pytest_gdrcopy.host import Host
 
 
@@ -15,6 +17,10 @@ class Reader:
             self._note(subject, path, error)
             return None
 
+    def number(self, path: str) -> int | None:
+        text = self.text(path) or ""
+        return int(text) if text.isdecimal() else None
+
     def names(self, path: str, subject: str | None = None) -> list[str] | None:
         try:
             return sorted(self.host.listdir(path))
@@ -22,10 +28,10 @@ class Reader:
             self._note(subject, path, error)
             return None
 
-    def fields(self, path: str, subject: str | None = None) -> dict[str, str]:
+    def fields(self, path: str, subject: str | None = None, separator: str = ":") -> dict[str, str]:
         """The `name: value` lines of a file; the first of a name wins."""
         lines = reversed((self.text(path, subject) or "").splitlines())
-        return {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+        return {name.strip(): value.strip() for name, _, value in (line.partition(separator) for line in lines)}
 
     def character_majors(self) -> dict[int, str] | None:
         text = self.text("/proc/devices", "device majors")
@@ -35,5 +41,7 @@ class Reader:
         return {int(row[0]): row[1] for row in rows if len(row) == 2 and row[0].isdecimal()}
 
     def _note(self, subject: str | None, path: str, error: OSError) -> None:
+        if error.errno in (errno.EMFILE, errno.ENFILE):
+            raise error  # it says nothing of the file
         if subject:
             self.unread.setdefault(subject, f"{path}: {error.strerror}")

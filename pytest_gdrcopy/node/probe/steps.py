@@ -1,24 +1,28 @@
 """The probe: one short-lived process that finds a node's facts, so that pytest itself never starts CUDA."""
 
-import os
+import dataclasses
+import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from pytest_gdrcopy.cuda import CudaError, Device
 from pytest_gdrcopy.driverfile import DriverFile
 from pytest_gdrcopy.gdr import Connection, GdrError, Library, LibraryError, MappingFault
 from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, LINKER_NAME, SONAME
+from pytest_gdrcopy.gdr.errors import LibraryNotFound
 from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.isolation.process import ChildDied, run_forked
 from pytest_gdrcopy.options.settings import CUDA_START_LIMIT, Settings
-from pytest_gdrcopy.results.facts import Flavor, GpuFacts, LibraryFacts, NodeFacts, Problem
-from pytest_gdrcopy.results.releases import defects_of
+from pytest_gdrcopy.results.fabric import has_fabric
+from pytest_gdrcopy.results.facts import DeviceState, Failure, Flavor, GpuFacts, LibraryFacts, NodeFacts, Problem, Step
+from pytest_gdrcopy.results.releases import defects_of, defects_on
 from pytest_gdrcopy.results.versions import at_least
 
 from . import experiments
 from .gdrdrv import read_driver
 from .gpus import describe_gpu
-from .imex import has_fabric, read_imex
+from .imex import read_imex
 from .machine import count_xids, read_machine, read_pci
 from .nvml import open_nvml
 from .reader import Reader
@@ -26,55 +30,69 @@ from .reader import Reader
 # Called before each step with what is known so far, the step and its time limit, so a crash loses little.
 Progress = Callable[[NodeFacts, Problem, float], None]
 
+_log = logging.getLogger(__name__)
+
 
 class NodeProbe:
+    """Takes the steps in order. One that fails becomes a `Problem`, and the rest go on as far as they can."""
+
     def __init__(self, host: Host, settings: Settings, node: NodeFacts, progress: Progress) -> None:
         self.host, self.settings, self.node, self._progress = host, settings, node, progress
         self.reader = Reader(host, node.unread)
-        self._connections: list[tuple[Connection, Flavor]] = []
+        self._devices: list[tuple[Device, GpuFacts]] = []
 
     def run(self) -> None:
         node = self.node
-        with self._step("files"):
+        with self._step(Step.FILES):
             read_machine(self.reader, node)
             node.driver = read_driver(self.reader)
-        with self._step("loader"):
+        with self._step(Step.LOADER):
             node.loader = {name: self._as_the_loader_sees(name) for name in (SONAME, LINKER_NAME)}
-        devices: list[Device] = []
-        with self._step("cuda", limit=CUDA_START_LIMIT):
-            devices = self._find_gpus()
-        if devices:
-            with self._step("nvml", limit=CUDA_START_LIMIT):
+        with self._step(Step.CUDA, limit=CUDA_START_LIMIT):
+            self._find_gpus()
+        if self._devices:
+            with self._step(Step.NVML, limit=CUDA_START_LIMIT):
                 self._describe_hardware()
-        with self._step("library"):
+        self._on_all_gpus_at_once(_create_context)
+        with self._step(Step.LIBRARY):
             library = self.host.library(self.settings.library)
             node.library = _describe_library(library)
         if node.library:
+            # One after the other, so that a crash on dma-buf loses nothing of gdrdrv.
             for backend in ["gdrdrv", "dmabuf"] if self.settings.backend == "all" else [self.settings.backend]:
-                with self._step("open", backend=backend):
-                    self._connect(library, backend)
-        for device, gpu in zip(devices, node.gpus, strict=True):
-            self._try_gpu(device, gpu)
-        for connection, flavor in self._connections:
-            with self._step("close", backend=flavor.backend):
-                connection.close()
+                self._try_backend(library, backend)
+        self._on_all_gpus_at_once(lambda device, gpu: device.close())
 
     @contextmanager
     def _step(
-        self, name: str, *, gpu: int | None = None, backend: str | None = None, limit: float = 0
+        self, step: Step, *, gpu: int | None = None, backend: str | None = None, limit: float = 0
     ) -> Iterator[None]:
-        problem = Problem(name, "", gpu=gpu, backend=backend)
+        problem = Problem(step, "", gpu=gpu, backend=backend)
+        name = " ".join(filter(None, [step, backend, None if gpu is None else f"gpu{gpu}"]))
+        _log.debug("step %s", name)
         self._progress(self.node, problem, max(limit, self.settings.timeout, 10))
         try:
             yield
         except (CudaError, GdrError, LibraryError, MappingFault, experiments.Corruption) as error:
+            _log.debug("step %s failed: %s", name, error)
             problem.message = str(error)
             problem.code = getattr(error, "result", getattr(error, "errno", None))
-            if isinstance(error, experiments.Corruption):
-                problem.step = "data"
+            if isinstance(error, LibraryNotFound):
+                problem.failure = Failure.ABSENT
+            elif isinstance(error, experiments.Corruption):
+                problem.step = Step.DATA
             elif isinstance(error, CudaError) and gpu is not None:
-                problem.step = "context"
+                problem.step = Step.CONTEXT
             self.node.problems.append(problem)
+
+    def _on_all_gpus_at_once(self, work: Callable[[Device, GpuFacts], None]) -> None:
+        """A context takes a third of a second to come and go, nearly all of it spent waiting for the GPU."""
+        with ThreadPoolExecutor(len(self._devices) or 1) as threads:
+            with self._step(Step.CONTEXT):
+                started = [(gpu, threads.submit(work, device, gpu)) for device, gpu in self._devices]
+            for gpu, future in started:
+                with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
+                    future.result()
 
     def _as_the_loader_sees(self, name: str) -> LibraryFacts | None:
         """In a fork: once a library is loaded, the loader finds it by its name wherever it came from."""
@@ -83,7 +101,7 @@ class NodeProbe:
         except (LibraryError, ChildDied):
             return None
 
-    def _find_gpus(self) -> list[Device]:
+    def _find_gpus(self) -> None:
         driver = self.host.cuda()
         self.node.cuda_version = driver.version()
         count = self.node.visible_gpus = driver.device_count()
@@ -91,12 +109,13 @@ class NodeProbe:
         if absent := [str(ordinal) for ordinal in wanted if ordinal >= count]:
             visible = ", ".join(map(str, range(count))) or "none"
             self.node.problems.append(
-                Problem("select", f"there is no GPU {absent[0]}; the visible ones are: {visible}")
+                Problem(Step.SELECT, f"there is no GPU {absent[0]}; the visible ones are: {visible}")
             )
-            return []
-        devices = [Device(ordinal, driver) for ordinal in wanted]
+            return
+        rank, ranks = self.settings.share
+        devices = [Device(ordinal, driver) for ordinal in wanted[rank::ranks]]
         self.node.gpus = [describe_gpu(device) for device in devices]
-        return devices
+        self._devices = list(zip(devices, self.node.gpus, strict=True))
 
     def _describe_hardware(self) -> None:
         with open_nvml(self.reader) as nvml:
@@ -109,28 +128,51 @@ class NodeProbe:
         if has_fabric(self.node):
             self.node.imex = read_imex(self.reader, self.node, self.settings.imex_domain)
 
-    def _connect(self, library: Library, wanted: str) -> None:
+    def _try_backend(self, library: Library, wanted: str) -> None:
+        connection = None
+        with self._step(Step.OPEN, backend=wanted):
+            connection = self._connect(library, wanted)
+            flavor = self._describe_flavor(connection)
+        if connection is None:
+            return
+        self.node.flavors.append(flavor)
+        for _, gpu in self._devices:
+            gpu.flavors.append(self._flavor_on(gpu, flavor))
+        for device, gpu in self._devices:
+            if gpu.free_memory is not None and "rdma" in gpu.features:
+                with self._step(Step.MAPPING, gpu=gpu.ordinal, backend=flavor.backend):
+                    experiments.try_mapping(device, connection, gpu.flavors[-1])
+                    experiments.try_overlapping_pins(device, connection, gpu.flavors[-1])
+                    experiments.try_large_pins(device, connection, gpu)
+        with self._step(Step.CLOSE, backend=flavor.backend):
+            connection.close()
+
+    def _connect(self, library: Library, wanted: str) -> Connection:
         node, driver = self.node, self.node.driver
         knows_dmabuf = at_least(library.version, "2.6")
-        if wanted == "auto" and os.environ.get(FORCE_DMABUF) == "1" and knows_dmabuf:
+        if wanted == "auto" and node.environment.get(FORCE_DMABUF) == "1" and knows_dmabuf:
             wanted = "dmabuf"
-        if driver.device == "stale" and (wanted != "dmabuf" or not knows_dmabuf):
+        if driver.device == DeviceState.STALE and (wanted != "dmabuf" or not knows_dmabuf):
             raise LibraryError("gdr_open was not called, as it would open another driver's device")
-        if driver.device == "ok" and wanted != "dmabuf":
+        if driver.device == DeviceState.OK and wanted != "dmabuf":
             self._ask_version()
-        connection = library.open(None if wanted == "auto" else wanted)
-        flavor = Flavor(connection.backend, connection.backend, nvidia_module=node.nvidia_module)
-        flavor.library_version = library.version
+        return library.open(None if wanted == "auto" else wanted)
+
+    def _describe_flavor(self, connection: Connection) -> Flavor:
+        driver = self.node.driver
+        flavor = Flavor(connection.backend, connection.backend, nvidia_module=self.node.nvidia_module)
+        flavor.library_version = connection.library.version
         if connection.backend == "gdrdrv":
-            flavor.driver_version, flavor.defects = (
-                driver.release or driver.version,
-                [code.value for code in defects_of(driver)],
-            )
-        if node.gpus:
-            flavor.platform = "coherent" if "coherent" in node.gpus[0].features else "pcie"
+            flavor.driver_version = driver.release or driver.version
+            flavor.defects = [code.value for code in defects_of(driver)]
         experiments.read_claims(connection, flavor)
-        self._connections.append((connection, flavor))
-        node.flavors.append(flavor)
+        return flavor
+
+    def _flavor_on(self, gpu: GpuFacts, common: Flavor) -> Flavor:
+        flavor = dataclasses.replace(common, platform="coherent" if "coherent" in gpu.features else "pcie")
+        if flavor.backend == "gdrdrv":
+            flavor.defects = [code.value for code in defects_on(self.node, gpu)]
+        return flavor
 
     def _ask_version(self) -> None:
         """Ask the driver itself: /sys may be hidden, and the library may refuse to connect."""
@@ -144,18 +186,10 @@ class NodeProbe:
         finally:
             file.close()
 
-    def _try_gpu(self, device: Device, gpu: GpuFacts) -> None:
-        with self._step("context", gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
-            gpu.free_memory = device.free_memory()
-        if gpu.free_memory is None:
-            return
-        for connection, flavor in self._connections if "rdma" in gpu.features else []:
-            with self._step("mapping", gpu=gpu.ordinal, backend=flavor.backend):
-                experiments.try_mapping(device, connection, flavor)
-                experiments.try_large_pins(device, connection, gpu)
-        with self._step("context", gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
-            device.close()
+
+def _create_context(device: Device, gpu: GpuFacts) -> None:
+    gpu.free_memory = device.free_memory()
 
 
 def _describe_library(library: Library) -> LibraryFacts:
-    return LibraryFacts(library.path, library.version, list(library._addresses))
+    return LibraryFacts(library.path, library.version, list(library.addresses))

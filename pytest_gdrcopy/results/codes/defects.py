@@ -1,6 +1,6 @@
 """Known defects of GDRCopy's releases."""
 
-from pytest_gdrcopy.results.commands import LOAD, UPGRADE
+from pytest_gdrcopy.results.commands import ISSUES, LOAD, REBUILD, UPGRADE
 from pytest_gdrcopy.results.findings import Code, Spec
 
 
@@ -22,6 +22,24 @@ class DefectCode(Code):
         "warning",
         "known defect: gdrdrv takes an unknown handle for the connection's oldest pin",
         "# No release fixes it. In your programs, always call gdr_unmap before gdr_unpin_buffer.",
+    )
+    OVERLAPPING_PINS = Spec(
+        "gdrdrv-overlapping-pins",
+        "warning",
+        "known defect: gdr_map gives EAGAIN for a pin that overlaps a mapped one",
+        "# The cure is gdrdrv 2.5 on Linux 5.13 or later, or a static BAR1, the default from NVIDIA driver 580.\n"
+        + UPGRADE.replace("2.4.4", "2.5"),
+        impact="API",
+        consequence="UCX's pins overlap, so its transfers of small GPU buffers can fail",
+        reference=f"{ISSUES}/240",
+    )
+    INHERITED_ON_FORK = Spec(
+        "gdrdrv-inherited-on-fork",
+        "warning",
+        "known defect: a fork inherits gdrdrv's mappings",
+        REBUILD.replace("the NVIDIA module that is loaded", "NVIDIA's open kernel module"),
+        impact="isolation",
+        consequence="A job's child can reach its GPU memory, and can keep a mapping from being revoked",
     )
     DMABUF_CALLS = Spec(
         "libgdrapi-dmabuf-calls",

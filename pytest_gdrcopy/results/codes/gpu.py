@@ -13,6 +13,13 @@ class GpuCode(Code):
         "pytest -p gdrcopy --gdr-sim=persistent  # to try the suite with no GPU",
         "cuda",
     )
+    DRIVER_TOO_OLD = Spec(
+        "driver-too-old",
+        "inconclusive",
+        "the NVIDIA driver is older than 525, the least that pytest-gdrcopy can test",
+        "# On the host, install NVIDIA driver 525 or later. Until then, use GDRCopy's own test:\ngdrcopy_sanity",
+        "cuda",
+    )
     NO_GPU = Spec("no-gpu", "error", "CUDA sees no GPU", "nvidia-smi -L; printenv CUDA_VISIBLE_DEVICES", "cuda")
     GPU_NOT_FOUND = Spec("gpu-not-found", "error", "a GPU that was asked for does not exist", "nvidia-smi -L", "cuda")
     CUDA_BROKEN = Spec("cuda-broken", "error", "CUDA does not work", f"nvidia-smi; {KERNEL_LOG}", "cuda")

@@ -2,6 +2,8 @@
 
 from .fault import ANY_FLAVOR, BUSY_GPU, FABRIC, GDRDRV, GDRDRV_2_5, GDRDRV_WITH_NVML, Fault, Spec
 
+_IF_REQUIRED = "; it fails a policy with `fabric = true`"
+
 
 class NodeFault(Fault):
     NO_LIBCUDA = Spec("no-libcuda", ANY_FLAVOR, "libcuda cannot be loaded")
@@ -23,10 +25,10 @@ class NodeFault(Fault):
     ALL_ONES = Spec("all-ones", ANY_FLAVOR, "reads give all ones, and writes never arrive")
     ECC_ERRORS = Spec("ecc-errors", GDRDRV_WITH_NVML, "uncorrected ECC errors appear during the run")
     WORKER_STUCK = Spec("worker-stuck", ANY_FLAVOR, "a copy hangs, and the worker cannot be killed")
-    IMEX_NO_CHANNEL = Spec("imex-no-channel", FABRIC, "there is no IMEX channel")
-    IMEX_DAEMON_NOT_READY = Spec("imex-daemon-not-ready", FABRIC, "the IMEX daemon is not ready")
-    FABRIC_NOT_READY = Spec("fabric-not-ready", FABRIC, "the GPUs are still joining the fabric")
-    FABRIC_UNHEALTHY = Spec("fabric-unhealthy", FABRIC, "NVML calls the fabric unhealthy")
+    IMEX_NO_CHANNEL = Spec("imex-no-channel", FABRIC, "there is no IMEX channel" + _IF_REQUIRED, "pass")
+    IMEX_DAEMON_NOT_READY = Spec("imex-daemon-not-ready", FABRIC, "the IMEX daemon is not ready" + _IF_REQUIRED, "pass")
+    FABRIC_NOT_READY = Spec("fabric-not-ready", FABRIC, "the GPUs are still joining the fabric" + _IF_REQUIRED, "pass")
+    FABRIC_UNHEALTHY = Spec("fabric-unhealthy", FABRIC, "NVML calls the fabric unhealthy" + _IF_REQUIRED, "pass")
     GPU_TAKEN = Spec("gpu-taken", ANY_FLAVOR, "another job holds the only context", "inconclusive")
     GPU_FULL = Spec("gpu-full", ANY_FLAVOR, "another job holds nearly all memory", "inconclusive")
     BAR1_FULL = Spec("bar1-full", GDRDRV_WITH_NVML, "another job has filled BAR1", "inconclusive")
