@@ -149,13 +149,13 @@ def test_a_simulated_run_leaves_the_real_nodes_lock_alone(tmp_path):
 
 def test_the_heat_map_and_the_finding_use_one_median():
     node = NodeFacts("n", gpus=[GpuFacts(0, other_processes=0), GpuFacts(1, other_processes=0)])
-    link = {"node": "n", "name": "peer_write_memcpy", "median_ns": 1e6, "simulated": False, "link": "nvlink"}
-    rows = [Measurement(size=rate * 10**6, gpu=gpu, peer_gpu=1 - gpu, **link) for gpu, rate in enumerate((400, 260))]
+    link = {"node": "n", "name": "peer_write_memcpy", "size": 10**9, "simulated": False, "link": "nvlink"}
+    rows = [Measurement(median_ns=1e9 / rate, gpu=gpu, peer_gpu=1 - gpu, **link) for gpu, rate in enumerate((400, 260))]
 
     ((slow,), (heat_map,)) = list(analyse(node, rows)), heat_maps(rows)
 
     assert slow.evidence.endswith("260.0 GB/s, and the nvlink median is 400.0")
-    assert (heat_map.medians, heat_map.cells[1, 0].share) == ({"nvlink": 400}, 0.65)
+    assert (heat_map.medians, heat_map.cells[1, 0].share) == ({"nvlink": 400}, pytest.approx(0.65))
 
 
 def test_the_tail_comes_from_single_calls():
