@@ -1,11 +1,20 @@
-"""Shareable memory: a VMM allocation in two processes, through a POSIX fd or an IMEX fabric handle."""
+"""Shareable memory: a VMM allocation or a pool in two processes, through a POSIX fd or an IMEX fabric handle."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
-from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
+from pytest_gdrcopy.cuda.sharing import (
+    Export,
+    allocate_in_shared_pool,
+    allocate_shared,
+    import_from_pool,
+    import_shared,
+    pools_export_fds,
+)
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.markers import requires
 from pytest_gdrcopy.requirements import FABRIC, feature
@@ -20,21 +29,35 @@ each_handle = pytest.mark.parametrize(
 )
 
 
+@contextmanager
+def received_from(peer: Peer, exported: Export) -> Iterator[Export]:
+    """The peer's export, for use here. No fd is left open afterwards to keep the memory alive."""
+    if isinstance(exported, bytes):
+        yield exported
+        return
+    fd = peer.take_fd(exported)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+        peer.call(os.close, exported)
+
+
 def shared_by(peer: Peer, gpu: Device, handle: str) -> tuple[Buffer, Buffer, bytes]:
-    """The peer's buffer, our import of it, and its content. No fd is left open to keep it alive."""
+    """The peer's buffer, our import of it, and its content."""
     theirs, exported = peer.call(allocate_shared, peer.gpu, GPU_BLOCK, handle == "fabric")
     content = filled(theirs)
-    if isinstance(exported, bytes):
-        ours = import_shared(gpu, exported, theirs.size)
-    else:
-        fd = peer.take_fd(exported)
-        try:
-            ours = import_shared(gpu, fd, theirs.size)
-        finally:
-            os.close(fd)
-            peer.call(os.close, exported)
+    with received_from(peer, exported) as received:
+        ours = import_shared(gpu, received, theirs.size)
     assert_same(ours.read(), content, what="the importer's view")
     return theirs, ours, content
+
+
+def assert_both_ways(ours: Buffer, theirs: Buffer, before: bytes) -> None:
+    for writer, reader in (ours, theirs), (theirs, ours):
+        content = filled(writer)
+        assert_same(reader.read(), content, before)
+        before = content
 
 
 def assert_outlives_reuse(gpu: Device, ours: Buffer, content: bytes) -> None:
@@ -51,10 +74,21 @@ def test_shared_memory_carries_data_both_ways(gpu: Device, gdr_peer: Peer, handl
     """The importer sees what the exporter writes, before and after the import, and the exporter sees its writes."""
     theirs, ours, before = shared_by(gdr_peer, gpu, handle)
 
-    for writer, reader in (ours, theirs), (theirs, ours):
-        content = filled(writer)
-        assert_same(reader.read(), content, before)
-        before = content
+    assert_both_ways(ours, theirs, before)
+
+
+@each_handle
+@requires(feature("pools"))
+def test_a_shared_pool_carries_data_both_ways(gpu: Device, gdr_peer: Peer, handle: str) -> None:
+    """A process that imports a memory pool, and a buffer of it, shares that buffer's data with the exporter."""
+    if not pools_export_fds(gpu):
+        pytest.skip("needs memory pools that can be shared")
+    theirs, exported, pointer = gdr_peer.call(allocate_in_shared_pool, gdr_peer.gpu, GPU_BLOCK, handle == "fabric")
+    content = filled(theirs)
+
+    with received_from(gdr_peer, exported) as pool, import_from_pool(gpu, pool, pointer, GPU_BLOCK) as ours:
+        assert_same(ours.read(), content, what="the importer's view")
+        assert_both_ways(ours, theirs, content)
 
 
 @each_handle

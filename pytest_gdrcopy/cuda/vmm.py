@@ -18,7 +18,7 @@ def create(device: Device, size: int, *, rdma: bool, handle_type: Any = None) ->
     """A handle to new memory, and its length, which is `size` rounded up to the granularity."""
     properties = cu.CUmemAllocationProp()
     properties.type = cu.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
-    _place(properties.location, device)
+    place(properties.location, device)
     properties.allocFlags.gpuDirectRDMACapable = int(rdma)
     if handle_type is not None:
         properties.requestedHandleTypes = handle_type
@@ -36,12 +36,12 @@ def attach(device: Device, handle: Any, length: int) -> tuple[int, Callable[[], 
         device.call("cuMemMap", address, length, 0, handle, 0)
         undo.callback(device.call, "cuMemUnmap", address, length)
         access = cu.CUmemAccessDesc()
-        _place(access.location, device)
+        place(access.location, device)
         access.flags = cu.CUmemAccess_flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE
         device.call("cuMemSetAccess", address, length, [access], 1)
         return address, undo.pop_all().close
 
 
-def _place(location: Any, device: Device) -> None:
+def place(location: Any, device: Device) -> None:
     location.type = cu.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
     location.id = device.ordinal

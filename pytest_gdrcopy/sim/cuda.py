@@ -11,7 +11,8 @@ from cuda.bindings import driver as cu
 
 from pytest_gdrcopy.node.probe.gpus import FEATURES
 
-from .cuda_memory import INVALID_VALUE, Memory, Refusal
+from .cuda_memory import FABRIC, INVALID_VALUE, Memory, Refusal
+from .cuda_sharing import Sharing
 from .cuda_work import Work
 from .faults.cuda import CudaFault
 from .faults.node import NodeFault
@@ -27,7 +28,7 @@ class SimCuda:
 
     def __init__(self, world: World) -> None:
         self.memory = Memory(world)
-        self._parts = [Devices(world, self.memory), self.memory, Work(world, self.memory)]
+        self._parts = [Devices(world, self.memory), self.memory, Sharing(world, self.memory), Work(world, self.memory)]
         self._world = world
         self._lock = threading.RLock()
 
@@ -81,7 +82,7 @@ class Devices:
         return b"Simulated GPU".ljust(length, b"\0")
 
     def cuDeviceGetUuid(self, device: int) -> object:
-        return SimpleNamespace(bytes=bytes([0x51 + device]) * 16)
+        return SimpleNamespace(bytes=self._world.node.to_bytes(2, "big") + bytes([0x51 + device]) * 14)
 
     def cuDeviceGetPCIBusId(self, length: int, device: int) -> bytes:
         return self._world.pci_address(device).upper().encode().ljust(length, b"\0")
@@ -97,6 +98,7 @@ class Devices:
             "COMPUTE_CAPABILITY_MINOR": 0,
             "COMPUTE_MODE": 3 if self._flavor.exclusive else 0,
             "MULTIPROCESSOR_COUNT": 132,
+            "MEMPOOL_SUPPORTED_HANDLE_TYPES": 1 | FABRIC,
         }
         for name, value in values.items():  # by value, because some have two names
             if getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}") == attribute:
@@ -146,6 +148,8 @@ class Devices:
         kind = found.kind if found else None
         on_device = (kind not in (None, "host")) != (CudaFault.CUDA_WRONG_ATTRIBUTES in self._world.faults)
         values = {"MEMORY_TYPE": 2 if on_device else int(bool(found)), "IS_MANAGED": int(kind == "managed")}
+        values["IS_GPU_DIRECT_RDMA_CAPABLE"] = int(bool(found and found.pinnable))
+        values["BUFFER_ID"] = found.identity if found else 0
         return [values[attribute.name.removeprefix("CU_POINTER_ATTRIBUTE_")] for attribute in attributes]
 
     def cuPointerSetAttribute(self, value: int, attribute: Any, address: int) -> None:

@@ -1,31 +1,31 @@
-"""The CUDA driver's allocators and exports."""
+"""The CUDA driver's allocators, and its dma-buf export."""
 
+import bisect
 import ctypes
 import itertools
 import os
 import random
-import struct
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 from cuda.bindings import driver as cu
 
-from pytest_gdrcopy.cuda.sharing import FABRIC_HANDLE_SIZE
 from pytest_gdrcopy.hostmem import map_memory, unmap_memory
 from pytest_gdrcopy.units import GPU_BLOCK, MIB, round_up
 
+from .fabric import Port
 from .faults.cuda import CudaFault
 from .faults.driver import DriverFault
 from .faults.node import NodeFault
-from .vram import EXPORTS, position
+from .faults.rack import STRUCK_GPU, RackFault
+from .vram import EXPORTS
 from .world import World
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_PERMITTED = 1, 2, 800
 _FIRST_ADDRESS = 0x300_0000_0000  # where no host pointer is
-_FABRIC = int(cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_FABRIC)
+FABRIC = int(cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_FABRIC)
 
 
 class Refusal(Exception):
@@ -38,6 +38,13 @@ class Physical:
     offset: int
     size: int
     pinnable: bool
+    exporter: Port | None = None  # if it was imported over the fabric; `offset` is then in the exporter's file
+    view: int | None = None  # where our GPU sees such an import, once it has touched it
+
+    def close(self) -> None:
+        if self.view is not None:
+            unmap_memory(self.view, self.size)
+        os.close(self.fd)
 
 
 @dataclass(eq=False)
@@ -71,6 +78,7 @@ class Memory:
         self.on_unmap: Callable[[Block], None] = lambda block: None
         self._world, self._vram, self._faults = world, world.vram, world.faults
         self._allocations: dict[int, Allocation] = {}
+        self._starts: list[int] = []  # their addresses in order, as a rack's rank has hundreds
         self._reserved: dict[int, int] = {}
         self._shared_block: dict[int, Block] = {}
         self._identities = itertools.count(1)
@@ -81,7 +89,9 @@ class Memory:
         return 0x70C0000000 + (self.owner or 0)
 
     def find(self, address: int) -> Allocation | None:
-        return next((a for a in list(self._allocations.values()) if a.address <= address < a.address + a.size), None)
+        starts = self._starts[: bisect.bisect_right(self._starts, address)]
+        found = self._allocations.get(starts[-1]) if starts else None
+        return found if found and address < found.address + found.size else None
 
     def allocation_at(self, address: int) -> Allocation:
         if found := self.find(address):
@@ -100,8 +110,33 @@ class Memory:
         if found and address + size > found.address + found.size:
             raise Refusal(INVALID_VALUE)
         if found and found.block:
-            return self._vram.view + found.block.physical.offset + address - found.block.address
+            return self._view_of(found.block.physical) + address - found.block.address
         return address
+
+    def device_of(self, address: int) -> int:
+        """The GPU that has this memory. Host memory and imports need no peer access, so they count as our own."""
+        block = self.allocation_at(address).block
+        if block is None or block.physical.exporter:
+            return int(self.current.device)
+        return block.physical.offset // self._world.flavor.memory
+
+    def fabric_rate(self, to: int, source: int) -> float | None:
+        """In bytes a nanosecond, if either end of this copy was imported over the fabric."""
+        far = self._exporter_of(to) or self._exporter_of(source)
+        return Port.of(self._world, self.current.device).bytes_per_ns(far) if far else None
+
+    def after_copy(self, to: int, source: int, size: int) -> None:
+        if RackFault.WRONG_DATA in self._faults and self.current.device == STRUCK_GPU:
+            far = self._exporter_of(to)
+            if far and far.node != self._world.node:
+                ctypes.c_uint8.from_address(self.host_address(to, size) + size - 1).value ^= 0x10
+
+    def check_channel(self, handle_types: int) -> None:
+        if handle_types & FABRIC and (not self._world.flavor.fabric or NodeFault.IMEX_NO_CHANNEL in self._faults):
+            raise Refusal(NOT_PERMITTED)
+
+    def adopt(self, physical: Physical, kind: str) -> int:
+        return self._record(Block(self.cuMemAddressReserve(physical.size), physical), physical.size, kind)
 
     def cuMemGetInfo(self) -> tuple[int, int]:
         start, end = self._region()
@@ -131,7 +166,7 @@ class Memory:
         if address not in self._allocations or self._allocations[address].kind == "vmm":
             raise Refusal(INVALID_VALUE)
         if block := self._forget(address):
-            os.close(block.physical.fd)
+            block.physical.close()
             del self._reserved[block.address]
 
     cuMemFreeAsync = cuMemFreeHost = cuMemFree
@@ -140,15 +175,13 @@ class Memory:
         return GPU_BLOCK
 
     def cuMemCreate(self, size: int, properties: Any, flags: int) -> Physical:
-        no_channel = not self._world.flavor.fabric or NodeFault.IMEX_NO_CHANNEL in self._faults
-        if int(properties.requestedHandleTypes) & _FABRIC and no_channel:
-            raise Refusal(NOT_PERMITTED)
+        self.check_channel(int(properties.requestedHandleTypes))
         if size % GPU_BLOCK:
             raise Refusal(INVALID_VALUE)
-        return self._claim(size, bool(properties.allocFlags.gpuDirectRDMACapable))
+        return self.claim(size, bool(properties.allocFlags.gpuDirectRDMACapable))
 
     def cuMemRelease(self, handle: Physical) -> None:
-        os.close(handle.fd)
+        handle.close()
 
     def cuMemAddressReserve(self, size: int, *hints: int) -> int:
         address = _FIRST_ADDRESS
@@ -177,39 +210,29 @@ class Memory:
         misaligned = (address | size) % self._world.page_size and CudaFault.CUDA_EXPORTS_UNALIGNED not in self._faults
         if not (block and size and self.find(address)) or misaligned or CudaFault.CUDA_EXPORT_FAILS in self._faults:
             raise Refusal(INVALID_VALUE)
-        return self._export(block.physical, address - block.address)
+        return self.export(block.physical, address - block.address)
 
-    def cuMemExportToShareableHandle(self, handle: Physical, kind: Any, flags: int) -> object:
-        if int(kind) != _FABRIC:
-            return self._export(handle, 0)
-        blob = ctypes.create_string_buffer(struct.pack("QQ", handle.offset, handle.size), FABRIC_HANDLE_SIZE)
-        return SimpleNamespace(getPtr=lambda: ctypes.addressof(blob))
-
-    def cuMemImportFromShareableHandle(self, exported: int, kind: Any) -> Physical:
-        if int(kind) == _FABRIC:
-            offset, size = struct.unpack("QQ", ctypes.string_at(exported, 16))
-            imported = Physical(self._vram.open(), offset, size, False)
-            self._vram.hold(imported.fd, offset, size)
-        else:
-            imported = Physical(os.dup(exported), position(exported) - EXPORTS, GPU_BLOCK, False)
-        if CudaFault.IMPORT_HOLDS_NOTHING in self._faults:
-            self._vram.drop(imported.fd, 0, self._vram.size)
-        if CudaFault.IMPORT_IS_A_COPY in self._faults:
-            original, imported = imported, self._claim(imported.size, False)
-            ctypes.memmove(self._vram.view + imported.offset, self._vram.view + original.offset, imported.size)
-            os.close(original.fd)
-        return imported
-
-    def _export(self, physical: Physical, within: int) -> int:
+    def export(self, physical: Physical, within: int) -> int:
         fd = self._vram.open(EXPORTS + physical.offset + within)
         self._vram.hold(fd, physical.offset, physical.size)
         return fd
+
+    def _view_of(self, physical: Physical) -> int:
+        if not physical.exporter:
+            return self._vram.view + physical.offset
+        if physical.view is None:
+            physical.view = map_memory(physical.size, physical.fd, physical.offset)
+        return physical.view
+
+    def _exporter_of(self, address: int) -> Port | None:
+        found = self.find(address)
+        return found.block.physical.exporter if found and found.block else None
 
     def _region(self) -> tuple[int, int]:
         start = self.current.device * self._world.flavor.memory
         return start, start + (4 * MIB if NodeFault.GPU_FULL in self._faults else self._world.flavor.memory)
 
-    def _claim(self, size: int, pinnable: bool) -> Physical:
+    def claim(self, size: int, pinnable: bool) -> Physical:
         if not size:
             raise Refusal(INVALID_VALUE)
         fd = self._vram.open()
@@ -220,7 +243,7 @@ class Memory:
         return Physical(fd, offset, size, pinnable and NodeFault.NO_RDMA not in self._faults)
 
     def _new_block(self, size: int, pinnable: bool) -> Block:
-        physical = self._claim(round_up(size, GPU_BLOCK), pinnable)
+        physical = self.claim(round_up(size, GPU_BLOCK), pinnable)
         return Block(self.cuMemAddressReserve(physical.size), physical)
 
     def _on_host(self, size: int, kind: str) -> int:
@@ -228,6 +251,7 @@ class Memory:
             raise Refusal(INVALID_VALUE)
         address = map_memory(size)
         self._allocations[address] = Allocation(address, size, kind, None, next(self._identities))
+        bisect.insort(self._starts, address)
         return address
 
     def _record(self, block: Block, size: int, kind: str) -> int:
@@ -235,11 +259,13 @@ class Memory:
         block.used += round_up(size, 512)
         block.tenants += 1
         self._allocations[address] = Allocation(address, size, kind, block, next(self._identities))
+        bisect.insort(self._starts, address)
         return address
 
     def _forget(self, address: int) -> Block | None:
         """Returns the block if this was its last tenant."""
         gone = self._allocations.pop(address)
+        self._starts.remove(address)
         if gone.block is None:
             unmap_memory(address, gone.size)
             return None

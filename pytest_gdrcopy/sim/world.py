@@ -5,6 +5,7 @@ import mmap
 import time
 
 from .faults import Fault
+from .faults.rack import RackFault
 from .flavors import SimFlavor
 from .vram import Vram
 
@@ -20,10 +21,15 @@ class SharedCounters(ctypes.Structure):
 
 
 class World:
-    def __init__(self, flavor: SimFlavor, faults: frozenset[Fault], counters: SharedCounters) -> None:
+    def __init__(self, flavor: SimFlavor, faults: frozenset[Fault], counters: SharedCounters, node: int = 0) -> None:
         self.flavor, self.faults, self.counters = flavor, faults, counters
         self.page_size = max(flavor.page_size, mmap.PAGESIZE)
         self.vram = Vram(flavor.gpus * flavor.memory)
+        self.node = node  # its number in a rack
+        self.clique = 8 if RackFault.OTHER_CLIQUE in faults else 7
+        self.channel = 1 if RackFault.OTHER_CHANNEL in faults else 0
+        self.imex_nodes = ["192.0.2.1", "192.0.2.3" if RackFault.OTHER_NODE_LIST in faults else "192.0.2.2"]
+        self.nvidia_driver = "580.1.0" if RackFault.OTHER_DRIVER in faults else "580.0.0"
 
     def pci_address(self, ordinal: int) -> str:
         """Falling with CUDA's ordinal, so that joining by index would go wrong."""
