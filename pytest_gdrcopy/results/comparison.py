@@ -1,56 +1,177 @@
-"""Which figure of a baseline stands against which figure of a run."""
+"""Which earlier figure stands against a measurement, and when the difference is a change.
 
-import statistics
+The gate, `compare`, the fleet's outliers and the page all decide these here.
+"""
+
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from statistics import median
+from typing import NamedTuple, TypeVar
 
-from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.units import format_size
 
 from .facts import GpuFacts, NodeFacts
-from .measurements import Setting, comparable
+from .figures import API_CALLS, USER_PREFIX, timed_too_short
+from .measurements import Measurement, Setting, comparable
+from .report import Report
 
 _UNKNOWN_GPU = GpuFacts(-1)
+# From one process to the next these have moved by up to 88% on a healthy GPU, which no single run can show.
+_LEAST_NOISE = dict.fromkeys(API_CALLS, 1.0)
+
+_T = TypeVar("_T")
+_Gpu = tuple[str, int | None]  # a node's name, and an ordinal
+_BySetting = dict[Setting, list[Measurement]]
+
+
+def noise_ns(name: str, old_ns: float, old_share: float | None, new_ns: float, new_share: float | None) -> float:
+    """How far apart noise alone may put two times. A share is a time's uncertainty, as a fraction of it.
+
+    A time with no uncertainty, as in a report of release 0.1.0, is taken to be as noisy as the other.
+    """
+    old = old_ns * (new_share or 0 if old_share is None else old_share)
+    new = new_ns * (old_share or 0 if new_share is None else new_share)
+    return max(math.hypot(old, new), _LEAST_NOISE.get(name, 0) * min(old_ns, new_ns))
 
 
 class Pair(NamedTuple):
-    row: Measurement  # the run's
-    reference_ns: float
+    row: Measurement
+    references: list[Measurement]
+    reference_ns: float  # their median
+    reference_share: float | None  # its uncertainty, as a fraction
     caveats: tuple[str, ...]
 
+    @property
+    def change(self) -> float:
+        """+0.25 is 25% more time. Rounded, so that a time exactly at a tolerance holds."""
+        time = self.row.median_ns
+        return round(time / self.reference_ns - 1, 9) if 0 < time < math.inf else math.inf
 
-def pair_up(
-    rows: list[Measurement], nodes_then: Sequence[NodeFacts], node: NodeFacts, measured: Sequence[Measurement]
-) -> tuple[list[Pair], list[str]]:
-    """Pair one operation's `rows` of the baseline with the run's, and describe those that the run lacks."""
-    gpus_then: dict[tuple[str, int | None], GpuFacts] = {
-        (then.name, gpu.ordinal): gpu for then in nodes_then for gpu in then.gpus
-    }
+    @property
+    def within_noise(self) -> bool:
+        row = self.row
+        if self.change == math.inf:
+            return False
+        noise = noise_ns(row.name, self.reference_ns, self.reference_share, row.median_ns, row.uncertainty_share)
+        return abs(row.median_ns - self.reference_ns) <= noise
 
-    def gpu_of(row: Measurement) -> GpuFacts:
-        return gpus_then.get((row.node, row.gpu), _UNKNOWN_GPU)
+    def is_slower(self, tolerance: float) -> bool:
+        return self.change > tolerance and not self.within_noise
 
-    ours = [row for row in measured if row.name == rows[0].name]
-    links = {row.link for row in ours}
-    flavors = {flavor.name for flavor in node.flavors}
-    pairs, missing = [], []
-    for gpu in node.gpus:
-        own = _by_setting(row for row in ours if row.gpu == gpu.ordinal)
-        # Ordinals change with CUDA_VISIBLE_DEVICES, so only a UUID shows that a GPU is the same one.
-        itself = [row for row in rows if gpu.uuid and gpu_of(row).uuid == gpu.uuid]
-        same_model = [row for row in rows if gpu_of(row).name == gpu.name]
-        for setting, candidates in _by_setting(itself or same_model or rows).items():
-            candidates = _prefer(candidates, lambda row: row.node == node.name)
-            for row in own[setting]:
-                if references := _references(row, candidates):
-                    caveats = _caveats(references, gpu_of(references[0]).name, gpu.name)
-                    pairs.append(Pair(row, statistics.median(r.median_ns for r in references), caveats))
-            # Among other GPUs' figures, a class of link need only exist somewhere on this node.
-            if itself or own[setting] or candidates[0].link not in _links_elsewhere(links, own):
-                lacking = [old for old in candidates if not _is_repeated(old, own[setting], flavors)]
-                missing += [describe(old, gpu.ordinal, with_memory=True) for old in lacking]
-    return pairs, missing
+    def is_faster(self, tolerance: float) -> bool:
+        return -self.change > tolerance and not self.within_noise
+
+
+class _Counterparts:
+    """The earlier rows that stand against any row with the same conditions."""
+
+    def __init__(self, rows: list[Measurement], gpus: dict[_Gpu, GpuFacts]) -> None:
+        self.rows, self._gpus = rows, gpus
+        self.time = median(row.median_ns for row in rows)
+        shares = [share for row in rows if (share := row.uncertainty_share) is not None]
+        self.share = median(shares) if shares else None
+        self.model = gpus.get((rows[0].node, rows[0].gpu), _UNKNOWN_GPU).name
+        self._by_peer: dict[object, Measurement] = {}
+        for row in rows:
+            self._by_peer[row.peer_node, row.peer_gpu] = row
+            self._by_peer[gpus.get((row.peer_node or row.node, row.peer_gpu), _UNKNOWN_GPU).uuid] = row
+
+    def of_link(self, row: Measurement, peer: GpuFacts) -> "_Counterparts":
+        """Among a GPU's own figures, the one of the very same link, if it is there."""
+        by_uuid = self._by_peer.get(peer.uuid) if peer.uuid and not row.peer_node else None
+        same = by_uuid or self._by_peer.get((row.peer_node, row.peer_gpu))
+        return _Counterparts([same], self._gpus) if same else self
+
+
+class _Pool:
+    """One operation's earlier rows, from the GPUs that a GPU is held to."""
+
+    def __init__(self, rows: Iterable[Measurement], gpus: dict[_Gpu, GpuFacts]) -> None:
+        self._by_setting, self._gpus = _by_setting(rows), gpus
+        self._found: dict[object, _Counterparts | None] = {}
+        every_row = (row for rows in self._by_setting.values() for row in rows)
+        self.distinct = list({(row.setting, row.flavor, _memory(row)): row for row in every_row}.values())
+
+    def counterparts(self, row: Measurement) -> _Counterparts | None:
+        conditions = row.setting, row.flavor, _memory(row), row.statistic
+        if conditions not in self._found:
+            found = [old for old in self._by_setting.get(row.setting, ()) if comparable(old, row)]
+            found = _prefer(found, lambda old: old.flavor == row.flavor)
+            found = _prefer(found, lambda old: _memory(old) == _memory(row))
+            found = _prefer(found, lambda old: old.statistic == row.statistic)
+            self._found[conditions] = _Counterparts(found, self._gpus) if found else None
+        return self._found[conditions]
+
+
+class Reference:
+    """Earlier measurements, indexed so that a row finds its counterparts at once."""
+
+    def __init__(self, rows: Iterable[Measurement], nodes: Sequence[NodeFacts]) -> None:
+        self._cpus = {node.name: node.cpu for node in nodes}
+        self._gpus: dict[_Gpu, GpuFacts] = {(node.name, gpu.ordinal): gpu for node in nodes for gpu in node.gpus}
+        self._by_name: dict[str, dict[_Gpu, list[Measurement]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows:
+            if not timed_too_short(row):
+                self._by_name[row.name][row.node, row.gpu].append(row)
+        self._pools: dict[tuple[str, tuple[_Gpu, ...]], _Pool] = {}
+
+    def pairs(self, rows: Iterable[Measurement], node: NodeFacts) -> list[Pair]:
+        """Each of a node's `rows` that has a counterpart, with it."""
+        gpus: dict[int | None, GpuFacts] = {gpu.ordinal: gpu for gpu in node.gpus}
+        pools: dict[tuple[str, int | None], tuple[_Pool, bool]] = {}
+        pairs = []
+        for row in rows:
+            gpu = gpus.get(row.gpu, _UNKNOWN_GPU)
+            if (row.name, row.gpu) not in pools:
+                pools[row.name, row.gpu] = self._pool(row.name, node, row.gpu, gpu)
+            pool, itself = pools[row.name, row.gpu]
+            if found := pool.counterparts(row):
+                if itself and row.peer_gpu is not None:
+                    found = found.of_link(row, gpus.get(row.peer_gpu, _UNKNOWN_GPU))
+                pairs.append(Pair(row, found.rows, found.time, found.share, _caveats(found, gpu)))
+        return pairs
+
+    def missing(self, name: str, rows: Sequence[Measurement], node: NodeFacts) -> Iterator[str]:
+        """Describe the earlier measurements of one operation that a node's `rows` of it do not repeat."""
+        flavors = {flavor.name for flavor in node.flavors}
+        links = {row.link for row in rows}
+        gpus: dict[int | None, GpuFacts] = {gpu.ordinal: gpu for gpu in node.gpus}
+        if name.startswith(USER_PREFIX) and all(gpu is None for _, gpu in self._by_name[name]):
+            gpus = {None: _UNKNOWN_GPU}  # a user's benchmark that takes no GPU runs once
+        for ordinal, gpu in gpus.items():
+            own = _by_setting(row for row in rows if row.gpu == ordinal)
+            pool, itself = self._pool(name, node, ordinal, gpu)
+            # Against other GPUs' figures, a class of link need only exist somewhere on this node.
+            elsewhere = links - {setting.link for setting in own} if own and not itself else set()
+            for old in pool.distinct:
+                if old.link not in elsewhere and not _is_repeated(old, own.get(old.setting, []), flavors):
+                    yield describe(old, ordinal, with_memory=True)
+
+    def _pool(self, name: str, node: NodeFacts, ordinal: int | None, gpu: GpuFacts) -> tuple[_Pool, bool]:
+        """The figures that a GPU is held to, and whether they are its own."""
+        by_gpu = self._by_name.get(name, {})
+
+        def is_itself(key: _Gpu) -> bool:
+            then = self._gpus.get(key, _UNKNOWN_GPU)
+            if then.uuid and gpu.uuid:  # ordinals change with CUDA_VISIBLE_DEVICES
+                return then.uuid == gpu.uuid
+            return key == (node.name, ordinal)
+
+        itself = list(filter(is_itself, by_gpu))
+        keys = itself or list(by_gpu)
+        keys = _prefer(keys, lambda key: self._gpus.get(key, _UNKNOWN_GPU).name == gpu.name)
+        keys = _prefer(keys, lambda key: key[0] == node.name)
+        keys = _prefer(keys, lambda key: self._cpus.get(key[0]) == node.cpu)
+        chosen = name, tuple(keys)
+        if chosen not in self._pools:
+            self._pools[chosen] = _Pool((row for key in keys for row in by_gpu[key]), self._gpus)
+        return self._pools[chosen], bool(itself)
+
+
+def baseline_pairs(part: Report) -> list[Pair]:
+    """One node's measurements with their counterparts in `--gdr-baseline`, exactly as the gate paired them."""
+    return Reference(part.baseline_measurements, part.baseline_nodes).pairs(part.measurements, part.node)
 
 
 def describe(row: Measurement, gpu: int | None, with_memory: bool = False) -> str:
@@ -62,45 +183,35 @@ def describe(row: Measurement, gpu: int | None, with_memory: bool = False) -> st
         row.flavor,
         *((row.allocator, row.mapping_type) if with_memory else ()),
         row.link,
-        f"GPU {gpu}" + ("" if with_memory or row.peer_gpu is None else f" with GPU {row.peer_gpu}"),
+        None if gpu is None else f"GPU {gpu}" + ("" if with_memory else with_peer(row.peer_gpu, row.peer_node)),
     ]
     return ", ".join(filter(None, parts))
 
 
-_BySetting = defaultdict[Setting, list[Measurement]]
+def with_peer(gpu: int | None, node: str | None) -> str:
+    return "" if gpu is None else f" with GPU {gpu}" + (f" of {node}" if node else "")
+
+
+def _caveats(found: _Counterparts, gpu: GpuFacts) -> tuple[str, ...]:
+    mean = ("the baseline's is a mean",) if found.rows[0].statistic == "mean" else ()
+    return mean if found.model in (_UNKNOWN_GPU.name, gpu.name) else (*mean, f"the baseline is from {found.model}")
+
+
+def _memory(row: Measurement) -> tuple[str | None, str | None]:
+    return row.allocator, row.mapping_type
 
 
 def _by_setting(rows: Iterable[Measurement]) -> _BySetting:
-    groups: _BySetting = defaultdict(list)
+    groups: _BySetting = {}
     for row in rows:
-        groups[row.setting].append(row)
+        groups.setdefault(row.setting, []).append(row)
     return groups
-
-
-def _links_elsewhere(links: set[str | None], own: _BySetting) -> set[str | None]:
-    """The classes of link that this GPU lacks though it was measured, and that another GPU has."""
-    its_own = {row.link for rows in own.values() for row in rows}
-    return links - its_own if its_own else set()
 
 
 def _is_repeated(old: Measurement, rows: list[Measurement], flavors: set[str]) -> bool:
     """Another backend may stand in only for one that this run did not test."""
-    if old.flavor in flavors:
-        rows = [row for row in rows if row.flavor == old.flavor]
-    return any(comparable(old, row) for row in rows)
+    return any(comparable(old, row) for row in rows if old.flavor not in flavors or row.flavor == old.flavor)
 
 
-def _references(row: Measurement, candidates: list[Measurement]) -> list[Measurement]:
-    alike = [old for old in candidates if comparable(old, row)]
-    same_flavor = _prefer(alike, lambda old: old.flavor == row.flavor)
-    return _prefer(same_flavor, lambda old: old.statistic == row.statistic)
-
-
-def _prefer(rows: list[Measurement], better: Callable[[Measurement], bool]) -> list[Measurement]:
-    return list(filter(better, rows)) or rows
-
-
-def _caveats(references: list[Measurement], model_then: str | None, model_now: str) -> tuple[str, ...]:
-    mean = ["the baseline's is a mean"] if references[0].statistic == "mean" else []
-    model = [f"the baseline is from {model_then}"] if model_then not in (_UNKNOWN_GPU.name, model_now) else []
-    return (*mean, *model)
+def _prefer(items: list[_T], better: Callable[[_T], bool]) -> list[_T]:
+    return list(filter(better, items)) or items

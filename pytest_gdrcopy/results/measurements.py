@@ -42,6 +42,10 @@ class Measurement(msgspec.Struct, kw_only=True, gc=False):
         return Setting(self.name, self.size, self.offset, self.far, self.link, self.simulated)
 
     @property
+    def uncertainty_share(self) -> float | None:
+        return None if self.uncertainty_ns is None else self.uncertainty_ns / self.median_ns
+
+    @property
     def gb_per_s(self) -> float:
         return self.size / self.median_ns  # a byte a nanosecond is 10^9 bytes a second
 
@@ -59,5 +63,8 @@ class Setting(NamedTuple):
 
 def comparable(old: Measurement, new: Measurement) -> bool:
     """Upstream's logs often do not tell the allocator or the mapping type, and then any will do."""
-    memory = (old.allocator, new.allocator), (old.mapping_type, new.mapping_type)
-    return old.setting == new.setting and all(None in pair or pair[0] == pair[1] for pair in memory)
+    return (
+        (old.allocator == new.allocator or None in (old.allocator, new.allocator))
+        and (old.mapping_type == new.mapping_type or None in (old.mapping_type, new.mapping_type))
+        and old.setting == new.setting
+    )

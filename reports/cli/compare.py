@@ -1,10 +1,10 @@
 """`pytest-gdrcopy compare`: what changed between two reports."""
 
 import argparse
-import math
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_gdrcopy.options.values import fraction
 from pytest_gdrcopy.results.parts import split_by_node
 from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.text import printable
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=_percentage,
         default=0.1,
         metavar="PERCENT",
-        help="show the times that changed by more than this (default: 10)",
+        help="show the times that changed by more than this, and than their noise (default: 10)",
     )
     parser.add_argument("--all", action="store_true", help=f"do not stop a section at {_MOST_LINES} lines")
 
@@ -61,7 +61,7 @@ def _sections(old: Report, new: Report, *, threshold: float, most: int | None) -
         (
             "Figures",
             figure_changes(old, new, threshold),
-            f"no time changed by more than {threshold * 100:g}%" if measured else "neither run has any",
+            f"no time changed by more than {threshold * 100:g}% and its noise" if measured else "neither run has any",
         ),
     ]
     for title, changes, nothing in sections:
@@ -76,6 +76,7 @@ def _summary(report: Report) -> str:
         "SIMULATED": report.simulated,
         "IMPORTED": report.source == "import",
         "INCOMPLETE": not report.complete,
+        "PARTIAL": report.scope and report.scope.partial,
     }
     verdict = " ".join([report.verdict.upper(), *(f"({mark})" for mark, holds in marks.items() if holds)])
     names = ", ".join(part.node.name for part in split_by_node(report))
@@ -84,9 +85,6 @@ def _summary(report: Report) -> str:
 
 def _percentage(text: str) -> float:
     try:
-        number = float(text.removesuffix("%"))
-    except ValueError:
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 10 or 2.5%")
-    return number / 100
+        return fraction(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {error}") from None

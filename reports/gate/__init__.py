@@ -42,6 +42,8 @@ class Gate:
 
     def is_suspect(self, row: Measurement, node: NodeFacts) -> bool:
         """Whether this figure would fail, and so is worth measuring again. It is called in the worker."""
+        if any(limit.is_broken_by(row) for limit in self.policy.limits):
+            return True
         return self.baseline is not None and self.baseline.is_suspect(row, node)
 
     def case_waiver(self, case_id: str) -> str | None:
@@ -53,18 +55,23 @@ class Gate:
         for finding in report.findings:
             finding.waived = self.policy.waivers.reason_for("finding", finding.code)
         report.waivers, waiver_results = self.policy.waivers.account(report)
-        report.baseline_measurements = list(self.baseline.measurements) if self.baseline else []
+        report.baseline_measurements = list(self.baseline.report.measurements) if self.baseline else []
+        report.baseline_nodes = nodes_of(self.baseline.report) if self.baseline else []
         report.rules = []
-        for node in nodes_of(report):
-            results = list(self._results(Evidence.of(report, node, deselected)))
-            if node is report.node:  # a waiver is stale only if no node needs it, so it is listed once
+        for evidence in Evidence.of_each_node(report):
+            results = list(self._results(evidence))
+            if evidence.node is report.node:  # a waiver is stale only if no node needs it, so it is listed once
                 results += waiver_results
             report.rules += [
-                Rule(node=node.name, id=result.id, outcome=result.outcome, message=result.message)
+                Rule(node=evidence.node.name, id=result.id, outcome=result.outcome, message=result.message)
                 for result in with_unique_ids(results)
             ]
 
     def _results(self, evidence: Evidence) -> Iterator[Result]:
+        if not self._has_run_enough(evidence):
+            why = "no case of the suite ran on a GPU, so the policy vouches for nothing; check -k, -m and the paths"
+            yield evidence.unproven("policy::scope", why)
+        yield from self.policy.waivers.judge_breadth(evidence)
         yield from self.policy.requirements.judge(evidence)
         for limit in self.policy.limits:
             yield limit.judge(evidence)
@@ -72,3 +79,12 @@ class Gate:
             yield from self.baseline.judge(evidence)
         elif self.policy.comparison:
             yield failed("policy::baseline", "the policy has a [baseline] table, but --gdr-baseline was not given")
+
+    def _has_run_enough(self, evidence: Evidence) -> bool:
+        """Limits and waivers may be for the user's own tests alone. What is required of the node needs the suite."""
+        policy = self.policy
+        if policy.requirements.checks:
+            return bool(evidence.tested)
+        if policy.waivers.entries and not (policy.limits or self.baseline):
+            return any(case.gpu is not None and case.outcome != "not_applicable" for case in evidence.cases)
+        return True  # a limit or a baseline fails by itself if nothing was measured

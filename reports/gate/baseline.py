@@ -1,12 +1,11 @@
 """`--gdr-baseline`: no operation may take much longer than it did in an earlier report."""
 
 import dataclasses
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_gdrcopy.results.comparison import Pair, describe, pair_up
+from pytest_gdrcopy.results.comparison import Pair, Reference, describe
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.results.report import Report, nodes_of
@@ -41,10 +40,15 @@ class Comparison:
         )
 
 
-@dataclass(frozen=True)
 class Baseline:
-    report: Report
-    comparison: Comparison
+    def __init__(self, report: Report, comparison: Comparison) -> None:
+        self.report, self.comparison = report, comparison
+        large_enough = [row for row in report.measurements if row.size >= comparison.min_size]
+        names = dict.fromkeys(row.name for row in large_enough)
+        selected = {pattern: [name for name in names if matches(pattern, name)] for pattern in comparison.patterns}
+        self._idle_patterns = [pattern for pattern, matched in selected.items() if not matched]
+        self._names = dict.fromkeys(name for matched in selected.values() for name in matched)
+        self._reference = Reference((row for row in large_enough if row.name in self._names), nodes_of(report))
 
     @classmethod
     def load(cls, path: Path, comparison: Comparison | None, tolerance: float | None) -> "Baseline":
@@ -53,71 +57,57 @@ class Baseline:
             comparison = dataclasses.replace(comparison, tolerance=tolerance)
         return cls(load_report(path), comparison)
 
-    @property
-    def measurements(self) -> list[Measurement]:
-        return self.report.measurements
-
     def judge(self, evidence: Evidence) -> Iterator[Result]:
         if obstacle := self._obstacle(evidence):
             yield failed("baseline::comparable", obstacle)
             return
-        chosen: dict[str, list[Measurement]] = {}
-        large_enough = [row for row in self.measurements if row.size >= self.comparison.min_size]
-        for pattern in self.comparison.patterns:
-            names = dict.fromkeys(row.name for row in large_enough if matches(pattern, row.name))
-            if not names:
-                yield failed(f"baseline::{pattern}", "the policy selects nothing that the baseline has")
-            chosen |= {name: [row for row in large_enough if row.name == name] for name in names}
-        for name, rows in chosen.items():
-            yield self._compare(
-                f"baseline::{name}",
-                *pair_up(rows, nodes_of(self.report), evidence.node, evidence.measurements),
-                evidence.simulated,
-            )
+        if not evidence.measurements:
+            why = "the run has no measurements to compare; a baseline needs --gdr-bench"
+            yield evidence.unproven("baseline::comparable", why)
+            return
+        for pattern in self._idle_patterns:
+            yield failed(f"baseline::{pattern}", "the policy selects nothing that the baseline has")
+        by_name: dict[str, list[Measurement]] = {name: [] for name in self._names}
+        for row in evidence.measurements:
+            if row.name in by_name:
+                by_name[row.name].append(row)
+        for name, rows in by_name.items():
+            result = self._compare(name, rows, evidence)
+            yield result._replace(message=f"SIMULATED: {result.message}") if evidence.simulated else result
 
     def is_suspect(self, row: Measurement, node: NodeFacts) -> bool:
-        rows = [old for old in self.measurements if old.setting == row.setting]
-        pairs = pair_up(rows, nodes_of(self.report), node, [row])[0] if rows else []
-        return any(_slowdown(pair) > self.comparison.tolerance for pair in pairs)
+        return any(pair.is_slower(self.comparison.tolerance) for pair in self._reference.pairs([row], node))
 
     def _obstacle(self, evidence: Evidence) -> str | None:
-        if not self.measurements:
+        if not self.report.measurements:
             return "the baseline has no measurements; make it with --gdr-bench, or import a benchmark's log"
         if self.report.simulated and not evidence.simulated:
             return "the baseline is SIMULATED and this run is on hardware, so they cannot be compared"
         if evidence.simulated and not self.report.simulated:
             return "this run is SIMULATED and the baseline is from hardware, so they cannot be compared"
-        if not evidence.measurements or not evidence.gpus:
-            return "the run has no measurements to compare; a baseline needs --gdr-bench"
         return None
 
-    def _compare(self, rule_id: str, pairs: list[Pair], missing: list[str], simulated: bool) -> Result:
-        label = "SIMULATED: " if simulated else ""
-        tolerance = self.comparison.tolerance
-        pairs = sorted(pairs, key=_slowdown, reverse=True)
-        faults = []
-        if slow := [pair for pair in pairs if _slowdown(pair) > tolerance]:
-            faults.append(
-                f"{len(slow)} of {len(pairs)} took over {tolerance * 100:g}% longer than in the baseline: "
-                + listed(map(_change, slow), "; ", most=3)
-            )
-        if missing:
-            faults.append(f"in the baseline, but not measured in this run: {listed(missing, '; ')}")
-        if faults or not pairs:
-            return failed(rule_id, label + (". Also ".join(faults) or "nothing in common with the baseline"))
-        summary = f"{len(pairs)} compared, none over {tolerance * 100:g}% longer; the worst: {_change(pairs[0])}"
+    def _compare(self, name: str, rows: list[Measurement], evidence: Evidence) -> Result:
+        rule_id, tolerance = f"baseline::{name}", self.comparison.tolerance
+        over = f"over {tolerance * 100:g}% longer"
+        pairs = sorted(self._reference.pairs(rows, evidence.node), key=lambda pair: -pair.change)
+        missing = listed(self._reference.missing(name, rows, evidence.node), "; ")
+        lacking = f"in the baseline, but not measured in this run: {missing}"
+        beyond = [pair for pair in pairs if pair.change > tolerance]
+        if slow := [pair for pair in beyond if pair.is_slower(tolerance)]:
+            message = f"{len(slow)} of {len(pairs)} took {over} than in the baseline: "
+            message += listed(map(_change, slow), "; ", most=3) + (f". Also {lacking}" if missing else "")
+            return failed(rule_id, message, (pair.row.gpu for pair in slow))
+        if missing or not pairs:
+            return evidence.unproven(rule_id, lacking if missing else "nothing in common with the baseline")
+        found = f"{len(beyond)} {over}, but within the noise" if beyond else f"none {over}"
+        summary = f"{len(pairs)} compared, {found}; the worst: {_change(pairs[0])}"
         if self.report.verdict == "fail":
             summary += ". The baseline is itself from a run that failed"
-        return passed(rule_id, label + summary)
-
-
-def _slowdown(pair: Pair) -> float:
-    """Rounded, so that a time exactly at the tolerance holds. A time that is no time never does."""
-    time = pair.row.median_ns
-    return round(time / pair.reference_ns - 1, 9) if 0 < time < math.inf else math.inf
+        return passed(rule_id, summary)
 
 
 def _change(pair: Pair) -> str:
     times = f"{format_time(pair.row.median_ns)} against {format_time(pair.reference_ns)}"
-    remarks = ", ".join([f"{_slowdown(pair):+.0%}", *pair.caveats])
+    remarks = ", ".join([f"{pair.change:+.0%}", *pair.caveats])
     return f"{describe(pair.row, pair.row.gpu)}: {times} ({remarks})"

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
-from pytest_gdrcopy.results.figures import PEER_PREFIX
+from pytest_gdrcopy.results.comparison import with_peer
+from pytest_gdrcopy.results.figures import PEER_PREFIX, RACK_PREFIX, USER_PREFIX
 from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.units import MIB, format_size, format_time
 
@@ -47,7 +48,7 @@ class Limit:
         for quantity in "bandwidth", "time":
             if bounds.get(f"min_{quantity}", 0) > bounds.get(f"max_{quantity}", math.inf):
                 raise table.error(f"min_{quantity}", f"min_{quantity} is above max_{quantity}")
-        sized = size > 0 if size is not None else pattern.startswith(PEER_PREFIX)
+        sized = size > 0 if size is not None else pattern.startswith((PEER_PREFIX, RACK_PREFIX))
         if not sized and any(key.endswith("bandwidth") for key in bounds):
             raise table.error(None, 'bandwidth depends on the size of the copy; add one, as in size = "128KiB"')
         statistic = table.get("statistic", quantities.one_of("statistic", ("median", "min", "p99", "max")))
@@ -64,16 +65,21 @@ class Limit:
     def judge(self, evidence: Evidence) -> Result:
         rows = [row for row in evidence.measurements if self._selects(row)]
         if not rows:
-            return failed(self.id, f"not measured: {self._why_none(evidence)}")
+            return evidence.unproven(self.id, f"not measured: {self._why_none(evidence)}")
+        # The tightest first: it is the one to name, whether it passes or not.
+        checks = sorted(product(filter(self._time, rows), self.bounds), key=lambda check: self._margin(*check))
+        if not evidence.simulated and (broken := [check for check in checks if self._margin(*check) < 1]):
+            message = listed((self._describe(*check) for check in broken), "; ")
+            return failed(self.id, message, (row.gpu for row, _ in broken))
         if missing := list(self._missing(rows, evidence)):
-            return failed(self.id, f"not measured: {listed(missing)}")
+            return evidence.unproven(self.id, f"not measured: {listed(missing)}")
         if evidence.simulated:
             return Result(self.id, "not_applicable", "SIMULATED timings say nothing of hardware, and never gate")
-        # The tightest first: it is the one to name, whether it passes or not.
-        checks = sorted(product(rows, self.bounds), key=lambda check: self._margin(*check))
-        if broken := [self._describe(*check) for check in checks if self._margin(*check) < 1]:
-            return failed(self.id, listed(broken, "; "))
         return passed(self.id, self._describe(*checks[0]))
+
+    def is_broken_by(self, row: Measurement) -> bool:
+        judged = not row.simulated and self._selects(row) and self._time(row) is not None
+        return judged and any(self._margin(row, key) < 1 for key in self.bounds)
 
     def _selects(self, row: Measurement) -> bool:
         # The far socket and the copy within one GPU are classes of their own, judged only when named.
@@ -82,8 +88,8 @@ class Limit:
         if row.link == "local" and self.conditions.get("link") != "local":
             return False
         return (
-            matches(self.pattern, row.name)
-            and self.size in (None, row.size)
+            self.size in (None, row.size)
+            and matches(self.pattern, row.name)
             and all(matches(pattern, str(getattr(row, key))) for key, pattern in self.conditions.items())
         )
 
@@ -106,13 +112,15 @@ class Limit:
         present = {(r.name, r.size, r.gpu, r.flavor) for r in rows if self._time(r) is not None}
         flavors: list[str | None] = [*(flavor.name for flavor in evidence.node.flavors)] or [None]
         statistic = "" if self.statistic == "median" else f"the {self.statistic} of "
-        for row in rows:
-            name, size = row.name, row.size
-            if self._time(row) is None:
-                yield f"{statistic}{name} at {format_size(size)} on {_place(row.gpu, row.flavor)}"
-            for gpu, flavor in product(evidence.gpus, flavors if row.flavor else [None]):
-                if (name, size, gpu, flavor) not in present:
-                    yield f"{statistic}{name} at {format_size(size)} on {_place(gpu, flavor)}"
+        needed = [(row.name, row.size, row.gpu, row.flavor) for row in rows if self._time(row) is None]
+        for name, size, on_gpu, on_flavor in dict.fromkeys(
+            (r.name, r.size, r.gpu is not None, bool(r.flavor)) for r in rows
+        ):
+            if on_gpu or not name.startswith(USER_PREFIX):  # a user's benchmark need not take a GPU
+                places = product(evidence.gpus, flavors if on_flavor else [None])
+                needed += [(name, size, *place) for place in places if (name, size, *place) not in present]
+        for name, size, gpu, flavor in needed:
+            yield f"{statistic}{name} at {format_size(size)}{_place(gpu, flavor)}"
 
     def _time(self, row: Measurement) -> float | None:
         time = getattr(row, f"{self.statistic}_ns")
@@ -130,14 +138,14 @@ class Limit:
     def _describe(self, row: Measurement, key: str) -> str:
         value = self._value(row, key)
         figure = format_time(value) if key.endswith("time") else f"{value / MIB:.1f} MiB/s"
-        peer = "" if row.peer_gpu is None else f" with GPU {row.peer_gpu}"
+        peer = with_peer(row.peer_gpu, row.peer_node)
         bound = f"{'floor' if key.startswith('min') else 'ceiling'} of {self.written[key]}"
         relation = "within" if self._margin(row, key) >= 1 else "under" if key.startswith("min") else "over"
         return (
-            f"{row.name} at {format_size(row.size)} on {_place(row.gpu, row.flavor)}{peer} "
+            f"{row.name} at {format_size(row.size)}{_place(row.gpu, row.flavor)}{peer} "
             f"is {figure}, {relation} the {bound}"
         )
 
 
 def _place(gpu: int | None, flavor: str | None) -> str:
-    return f"GPU {gpu}" + (f" ({flavor})" if flavor else "")
+    return ("" if gpu is None else f" on GPU {gpu}") + (f" ({flavor})" if flavor else "")

@@ -1,6 +1,8 @@
 """Patterns in a policy. Only `*` is special, because the IDs of cases are full of brackets."""
 
 import fnmatch
+import functools
+import re
 from collections.abc import Collection
 
 from pytest_gdrcopy.results import figures
@@ -9,21 +11,20 @@ from pytest_gdrcopy.results.codes import CODES
 from . import quantities
 from .tables import unknown
 
-_PEER_METHODS = ["memcpy"] + [f"kernel_{bits}bit_{threads}" for bits in (32, 64, 128) for threads in (32, 128, 512)]
-MEASUREMENTS = (
-    *figures.CUMEMCPY_OF,
-    *figures.CUMEMCPY_OF.values(),
-    *figures.API_CALLS,
-    figures.PING_PONG,
-    figures.PING_PONG_HOST,
-    *(f"{figures.PEER_PREFIX}{way}_{method}" for way in ("write", "read") for method in _PEER_METHODS),
-)
+# These names are the user's own, or depend on the job, so a mistake in one shows only when the rule is judged.
+_OPEN_ENDED = figures.USER_PREFIX, figures.RACK_PREFIX
 
 
 def matches(pattern: str, name: str) -> bool:
-    return fnmatch.fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
+    return bool(_compiled(pattern).match(name))
 
 
+@functools.cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(fnmatch.translate(pattern.replace("[", "[[]").replace("?", "[?]")))
+
+
+@functools.lru_cache(1 << 16)  # a fleet's nodes have the same cases
 def matches_case(pattern: str, case_id: str) -> bool:
     """A pattern may leave out a case's file, its parameters, or everything but the file."""
     without_parameters, bracket, parameters = case_id.partition("[")
@@ -37,7 +38,8 @@ def finding_pattern(value: object) -> str:
 
 
 def measurement_pattern(value: object) -> str:
-    return _checked(quantities.text(value), "measurement", MEASUREMENTS)
+    pattern = quantities.text(value)
+    return pattern if pattern.startswith(_OPEN_ENDED) else _checked(pattern, "measurement", figures.MEASUREMENTS)
 
 
 def _checked(pattern: str, noun: str, known: Collection[str]) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
-from pytest_gdrcopy.node.consumers.programs import CONSUMERS
+from pytest_gdrcopy.results.consumers import CONSUMER_NAMES
 
+from ..consumer_rule import consumer_rule
 from . import quantities, versions
 from .evidence import Evidence, Result, decided, failed, listed, passed
 from .fabric import judge_fabric
@@ -38,7 +39,14 @@ class Requirements:
         return cls(checks, frozenset(consumers))
 
     def judge(self, evidence: Evidence) -> list[Result]:
-        return [check(evidence) for check in self.checks]
+        results = [check(evidence) for check in self.checks]
+        if evidence.tested:
+            return results
+        untested = "but no case of the suite ran on a GPU"
+        return [
+            Result(one.id, "not_applicable", f"{one.message}, {untested}") if one.outcome == "passed" else one
+            for one in results
+        ]
 
 
 def _node_checks(table: Table) -> Iterator[Check]:
@@ -59,7 +67,7 @@ def _node_checks(table: Table) -> Iterator[Check]:
 
 
 def _consumer_names(value: object) -> list[str]:
-    return [quantities.one_of("consumer", CONSUMERS)(name) for name in quantities.texts(value)]
+    return [quantities.one_of("consumer", CONSUMER_NAMES)(name) for name in quantities.texts(value)]
 
 
 def _warnings(value: object) -> list[str]:
@@ -74,49 +82,60 @@ def _hardware(evidence: Evidence) -> Result:
 
 
 def _backend(backend: str, evidence: Evidence) -> Result:
-    tested = [flavor.backend for flavor in evidence.node.flavors]
-    found = f"the run used {listed(tested)}" if tested else "no backend could be opened"
-    return decided("policy::backend", backend in tested, found, backend)
+    rule_id = "policy::backend"
+    opened = [flavor.backend for flavor in evidence.node.flavors]
+    if not opened:
+        return evidence.unproven(rule_id, f"no backend could be opened; the policy requires {backend}")
+    if backend not in opened:
+        return decided(rule_id, False, f"the run used {listed(opened)}", backend)
+    tested = [flavor.backend for flavor in evidence.tested_flavors]
+    if backend not in tested:
+        return evidence.unproven(rule_id, f"no case of the suite ran on {backend}, which the policy requires")
+    return passed(rule_id, f"the run used {listed(tested)}")
 
 
 def _mapping_mode(mode: str, backend: str | None, evidence: Evidence) -> Result:
-    flavors = [flavor for flavor in evidence.node.flavors if backend in (None, flavor.backend)]
+    rule_id = "policy::mapping_mode"
+    flavors = [flavor for flavor in evidence.tested_flavors if backend in (None, flavor.backend)]
+    if not flavors:
+        return evidence.unproven(rule_id, f"{backend or 'GDRCopy'} was not tested; the policy requires {mode}")
     found = listed(f"{f.backend} has {f.mapping_mode or 'an unknown kind of'} mappings" for f in flavors)
-    holds = {flavor.mapping_mode for flavor in flavors} == {mode}
-    return decided("policy::mapping_mode", holds, found or f"{backend or 'GDRCopy'} was not tested", mode)
+    modes = {flavor.mapping_mode for flavor in flavors}
+    if modes - {mode} == {None}:
+        return evidence.unproven(rule_id, f"{found}; the policy requires {mode}")
+    return decided(rule_id, modes == {mode}, found, mode)
 
 
 def _gpu_count(key: str, number: int, evidence: Evidence) -> Result:
-    selected = {case.gpu for case in evidence.cases} if evidence.deselected else set(evidence.gpus)
-    tested, visible = len(selected.intersection(evidence.gpus)), evidence.node.visible_gpus
+    def holds(count: int) -> bool:
+        return count == number if key == "gpus" else count >= number
+
+    rule_id, required = f"policy::{key}", f"{'exactly' if key == 'gpus' else 'at least'} {number}"
+    tested, visible = len({gpu for gpu, _ in evidence.tested}), evidence.node.visible_gpus
     found = f"GPUs under test: {tested}" + ("" if visible in (None, tested) else f" of {visible} visible")
-    if key == "gpus":
-        return decided("policy::gpus", tested == number, found, f"exactly {number}")
-    return decided("policy::min_gpus", tested >= number, found, f"at least {number}")
+    if not holds(tested) and (visible is None or holds(len(evidence.gpus))):  # none is known to be absent
+        return evidence.unproven(rule_id, f"{found}; the policy requires {required}")
+    return decided(rule_id, holds(tested), found, required)
 
 
 def _consumer(name: str, evidence: Evidence) -> Result:
-    rule_id = f"policy::consumer[{name}]"
-    rows = [row for row in evidence.consumers if row.name == name]
-    if not rows:
-        return failed(rule_id, f"{name} was not tested")
-    for row in rows:
-        if row.verdict != "works":
-            found = f"{name} {'fails' if row.verdict == 'fails' else 'was not tested'}"
-            return failed(rule_id, f"{found}: {row.detail}" if row.detail else found)
-    return passed(rule_id, f"{name} works")
+    rule = consumer_rule(evidence.node.name, name, evidence.consumers, evidence.undecided)
+    return Result(rule.id, rule.outcome, rule.message)
 
 
 def _cases(pattern: str, evidence: Evidence) -> Result:
     rule_id = f"policy::case[{pattern}]"
     cases = [case for case in evidence.cases if matches_case(pattern, case.id)]
+    if left_out := [case for case in evidence.left_out if matches_case(pattern, case)]:
+        return evidence.unproven(rule_id, f"{len(left_out)} must run and were left out: {listed(left_out, most=2)}")
     if not cases:
-        return failed(rule_id, "no case of this run matches; check the spelling, --gdr-level and -k")
+        return evidence.unproven(rule_id, "no case of this run matches; check the spelling, --gdr-level and -k")
     if skipped := [case for case in cases if case.outcome in ("not_applicable", "blocked")]:
         reasons = listed((f"{case.id} ({case.message})" for case in skipped), most=2)
-        return failed(rule_id, f"{len(skipped)} of {len(cases)} must run and did not: {reasons}")
-    if left_out := [case for case in evidence.deselected if matches_case(pattern, case)]:
-        return failed(rule_id, f"{len(left_out)} must run and were deselected: {listed(left_out, most=2)}")
+        return evidence.unproven(rule_id, f"{len(skipped)} of {len(cases)} must run and did not: {reasons}")
+    scope = evidence.scope
+    if scope and scope.partial and not (scope.left_out_ids or scope.left_out_gpus):
+        return evidence.unproven(rule_id, "the run is partial, and does not tell which cases it left out")
     return passed(rule_id, f"{len(cases)} matched, and none was skipped")
 
 
@@ -129,5 +148,6 @@ def _no_warning(pattern: str, evidence: Evidence) -> Result:
         if finding.code == pattern or (finding.severity == "warning" and matches(pattern, finding.code))
     ]
     if standing := [f"{finding.code} ({finding.title})" for finding in found if not finding.waived]:
-        return failed(rule_id, f"the policy makes this a failure: {listed(standing)}")
+        gpus = (finding.gpu for finding in found if not finding.waived)
+        return failed(rule_id, f"the policy makes this a failure: {listed(standing)}", gpus)
     return passed(rule_id, f"waived: {listed(f.code for f in found)}" if found else "none was found")

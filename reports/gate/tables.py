@@ -61,7 +61,9 @@ class Table:
             cause = _POSITION.sub("", str(error)) + "".join(hints[:1])
             raise InputError(f"{path}:{line}: not valid TOML: {cause}") from None
         except (RecursionError, ValueError):
-            raise InputError(f"{path}:1: not a policy: it nests too deeply, or has an endless number") from None
+            raise InputError(
+                f"{path}:1: not a policy: it nests too deeply, or has a number with too many digits"
+            ) from None
 
     def error(self, key: str | None, cause: str) -> InputError:
         place = self.place if key is None else (*self.place, key)

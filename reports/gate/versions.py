@@ -35,8 +35,9 @@ def judge_version(component: str, wanted: SpecifierSet, evidence: Evidence) -> R
     try:
         holds = satisfies(text or "", wanted, patch_unknown=lacks_patch)
     except InvalidVersion:
-        found = f"is {text!r}, which is not a version" if text else "could not be read"
-        return decided(rule_id, False, f"the version of {name} {found}", str(wanted))
+        if not text:
+            return evidence.unproven(rule_id, f"the version of {name} could not be read; the policy requires {wanted}")
+        return decided(rule_id, False, f"the version of {name} is {text!r}, which is not a version", str(wanted))
     if component == "gdrdrv" and text in SAME_MODULE:
         return decided(rule_id, bool(holds), f"gdrdrv is {' or '.join(SAME_MODULE)}, which are alike", str(wanted))
     if holds is None:

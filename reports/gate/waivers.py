@@ -1,19 +1,23 @@
 """The policy's `[[waiver]]` tables: failures that are accepted, for a reason and until a date."""
 
 import datetime
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.results.report import Report, Waiver
 
 from . import quantities
-from .evidence import Result, listed, passed
+from .evidence import SUITE, Evidence, Result, failed, listed, passed
 from .patterns import finding_pattern, matches, matches_case
 from .tables import Table
 
 WAIVER_KEYS = ("case", "finding", "reason", "expires")
 
 Kind = Literal["case", "finding"]
+# These share only what every case's ID has, so a pattern that matches both names no case in particular.
+_UNLIKE_CASES = f"{SUITE}test_0.py::test_0[gpu0-0]", f"{SUITE}test_1.py::test_1[gpu1-1]"
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,10 @@ class Entry:
             raise table.error(None, "a waiver needs either the key 'case' or the key 'finding'")
         kind: Kind = "case" if "case" in table.values else "finding"
         pattern = table.need(kind, quantities.text if kind == "case" else finding_pattern)
-        if not pattern.strip("*"):
-            raise table.error(kind, f"this would waive every {kind}; name the ones that may fail")
+        if kind == "case" and all(matches_case(pattern, case) for case in _UNLIKE_CASES):
+            raise table.error(kind, "this would waive every case; name the ones that may fail")
+        if kind == "finding" and sum(matches(pattern, code) for code in CODES) > len(CODES) / 2:
+            raise table.error(kind, "this would waive most findings; name the ones that may stand")
         reason, expires = table.need("reason", quantities.text), table.need("expires", quantities.day)
         return cls(kind, pattern, " ".join(reason.split()), expires, expires < today)
 
@@ -67,6 +73,16 @@ class Waivers:
     def reason_for(self, kind: Kind, name: str) -> str | None:
         live = (entry for entry in self.entries if entry.kind == kind and not entry.expired)
         return next((entry.reason for entry in live if entry.covers(name)), None)
+
+    def judge_breadth(self, evidence: Evidence) -> Iterator[Result]:
+        """Waivers that cover most of the suite, alone or together, would pass a node on which nothing works."""
+        if not (live := [entry for entry in self.entries if entry.kind == "case" and not entry.expired]):
+            return
+        cases = {case for case in (*(row.id for row in evidence.cases), *evidence.left_out) if case.startswith(SUITE)}
+        covered = [case for case in cases if any(entry.covers(case) for entry in live)]
+        if len(covered) > len(cases) / 2 and len({case.partition("::")[0] for case in covered}) > 1:
+            message = f"the waivers cover {len(covered)} of the suite's {len(cases)} cases; name the ones that may fail"
+            yield failed("policy::waivers", message)
 
     def account(self, report: Report) -> tuple[list[Waiver], list[Result]]:
         """What became of each waiver: its row in the report, and a rule that shows it in CI."""

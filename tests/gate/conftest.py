@@ -2,16 +2,11 @@ import datetime
 
 import pytest
 
-from pytest_gdrcopy.reports.gate import Gate, patterns
+from pytest_gdrcopy.reports.gate import Gate
 
 from ..reports import builders
 
 TODAY = datetime.date(2030, 6, 15)
-
-
-@pytest.fixture
-def made_up_codes(monkeypatch):
-    monkeypatch.setattr(patterns, "CODES", dict.fromkeys(["slow-link", "old-firmware", "imex-asleep"]))
 
 
 @pytest.fixture
@@ -34,6 +29,6 @@ def rules(gate):
 
     def judge(report, policy=None, baseline=None, tolerance=None):
         gate(policy, baseline, tolerance).judge(report)
-        return [f"{rule['outcome']}: {rule['message']}" for rule in report["rules"]]
+        return [f"{rule.outcome}: {rule.message}" for rule in report.rules]
 
     return judge

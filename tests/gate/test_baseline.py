@@ -1,7 +1,7 @@
 import pytest
 
-from pytest_gdrcopy.reports.storage.errors import InputError
 from pytest_gdrcopy.reports.storage.loading import load_report
+from pytest_gdrcopy.results.comparison import baseline_pairs
 
 from ..logs.made_up import copybw, imported
 from ..reports.builders import case, flavor, measurement, node, report
@@ -34,22 +34,93 @@ def test_the_tolerance(rules, time, policy, tolerance, outcome):
     [rule] = rules(run, policy, baseline, tolerance)
 
     assert rule.startswith(outcome)
-    assert run["rules"][0]["id"] == f"baseline::{WRITE}"
-    assert run["baseline_measurements"] == baseline["measurements"]
+    assert run.rules[0].id == f"baseline::{WRITE}"
+    assert run.baseline_measurements == baseline.measurements
 
 
-@pytest.mark.parametrize("tolerance", [-0.1, float("nan"), float("inf")])
-def test_a_tolerance_that_is_none_is_refused(gate, tolerance):
-    with pytest.raises(InputError, match="--gdr-tolerance"):
-        gate(None, timed(100), tolerance)
+@pytest.mark.parametrize(
+    ("time", "noise", "noise_then", "expected"),
+    [
+        (140, 10, 10, "failed"),
+        (140, 30, 30, "passed: 1 compared, 1 over 25% longer, but within the noise"),
+        (140, 2, 45, "passed"),
+        (120, 0, 0, "passed: 1 compared, none over"),
+        (140, 14, None, "failed"),  # release 0.1.0 recorded no uncertainty
+        (140, 35, None, "passed"),
+        (140, None, 25, "passed"),
+    ],
+)
+def test_a_change_is_beyond_both_the_tolerance_and_the_noise(gate, rules, time, noise, noise_then, expected):
+    run = report(measurements=[measurement(median_ns=time, uncertainty_ns=noise)])
+    baseline = report(measurements=[measurement(uncertainty_ns=noise_then)])
+
+    assert rules(run, None, baseline)[0].startswith(expected)
+    assert gate(None, baseline).is_suspect(run.measurements[0], run.node) == (expected == "failed")
+
+
+@pytest.mark.parametrize(("time", "outcome"), [(188, "passed"), (210, "failed")])
+def test_an_api_call_moves_more_between_runs_than_within_one(rules, time, outcome):
+    run, baseline = (report(measurements=[measurement("gdr_get_info", 8, t, uncertainty_ns=1)]) for t in (time, 100))
+    assert rules(run, None, baseline)[0].startswith(outcome)
+
+
+def test_the_reads_that_the_first_release_timed_too_short_are_left_out(rules):
+    def reads(short, **noise):
+        return report(measurements=[measurement(READ, 8, 1000, **noise), measurement(READ, 16, short, **noise)])
+
+    assert rules(reads(1040, uncertainty_ns=9), None, reads(650, p99_ns=2000))[0].startswith("passed: 1 compared")
+
+
+def test_what_the_policy_leaves_out_is_not_suspect(gate):
+    run = timed(900)
+    for narrowed in "baseline.min_size = 16", 'baseline.measurements = "gdr_map"':
+        assert not gate(narrowed, timed(100)).is_suspect(run.measurements[0], run.node)
+
+
+def test_a_users_benchmark_needs_no_gpu_and_no_size(rules):
+    def mine(time, name="user:parse"):
+        return report(measurements=[measurement(name, 0, time, gpu=None, flavor=None)])
+
+    policy = 'baseline.measurements = "user:*"'
+    assert rules(mine(110), policy, mine(100))[0].startswith("passed: 1 compared")
+    assert rules(mine(200), policy, mine(100))[0].endswith("0 B: 200 ns against 100 ns (+100%)")
+    assert rules(mine(100, "user:other"), policy, mine(100))[0].startswith("failed: in the baseline, but not")
+
+
+def test_a_link_to_another_node_is_compared_with_itself(rules):
+    def rack(*times):
+        rows = [
+            measurement("rack_write_memcpy", 1 << 20, time, peer_gpu=0, peer_node=peer, link="fabric")
+            for peer, time in zip("bcd", times, strict=True)
+        ]
+        return report(measurements=rows)
+
+    assert rules(rack(100, 100, 300), None, rack(100, 100, 300))[0].startswith("passed: 3 compared")
+    assert "GPU 0 with GPU 0 of c: 300 ns against 100 ns" in rules(rack(100, 300, 300), None, rack(100, 100, 300))[0]
+
+
+def test_the_page_gets_the_pairs_that_the_gate_judged(rules):
+    rows = [measurement(median_ns=time, gpu=gpu, flavor="dmabuf") for gpu, time in enumerate([300, 200])]
+    run = report(node(gpu_count=2, flavors=[flavor("dmabuf")]), measurements=rows)
+    first, second = run.node.gpus
+    first.uuid, second.uuid = second.uuid, first.uuid
+
+    assert "GPU 1: 200 ns against 100 ns" in rules(run, None, timed(100, 300))[0]
+    assert [pair.reference_ns for pair in baseline_pairs(run)] == [300, 100]
+
+
+def test_what_a_busy_gpu_did_not_measure_fails_no_rule(rules):
+    run = report(node(gpu_count=2), cases=[case(), case("blocked", gpu=1)], measurements=[measurement()])
+    assert rules(run, None, timed(100, 100))[0].startswith("not_applicable: in the baseline, but not measured")
+    assert rules(run, None, timed(10, 10))[0].startswith("failed")
 
 
 def test_a_gpu_is_compared_with_itself_whatever_its_ordinal(rules):
     run = timed(300, 100)
     assert "GPU 0: 300 ns against 100 ns (+200%)" in rules(run, None, timed(100, 300))[0]
 
-    first, second = run["node"]["gpus"]
-    first["uuid"], second["uuid"] = second["uuid"], first["uuid"]
+    first, second = run.node.gpus
+    first.uuid, second.uuid = second.uuid, first.uuid
     assert rules(run, None, timed(100, 300))[0].startswith("passed")
 
 

@@ -9,10 +9,11 @@ import jsonschema
 import pytest
 
 from pytest_gdrcopy.reports.cli.main import main
+from pytest_gdrcopy.reports.storage.schema import report_schema
 
 ROOT = Path(__file__).parents[2]
 POLICIES = ROOT / "examples/policies"
-SCHEMA = json.loads((ROOT / "reports/report.schema.json").read_text())
+SCHEMA = report_schema()
 BENCH = "--gdr-bench", "--gdr-bench-time=0.005", "--gdr-bench-sizes=8,128K"
 SIMULATED = "policy::hardware"
 

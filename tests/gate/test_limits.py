@@ -2,7 +2,7 @@ import pytest
 
 from pytest_gdrcopy.units import KIB
 
-from ..reports.builders import flavor, measurement, node, report
+from ..reports.builders import case, flavor, measurement, node, report
 
 WRITE = "gdr_copy_to_mapping"
 FLOOR = 'min_bandwidth = "1 GiB/s"'
@@ -46,7 +46,7 @@ def test_one_slow_gpu_fails_and_is_named(rules):
     assert rules(run, limit(FLOOR)) == [
         f"failed: {WRITE} at 128 KiB on GPU 1 (gdrdrv) is 256.0 MiB/s, under the floor of 1 GiB/s"
     ]
-    assert run["rules"][0]["id"] == "policy::limit[gdr_copy_to_mapping-128KiB]"
+    assert run.rules[0].id == "policy::limit[gdr_copy_to_mapping-128KiB]"
 
 
 @pytest.mark.parametrize(
@@ -104,4 +104,34 @@ def test_without_a_size_every_size_is_judged(rules):
 def test_two_limits_on_one_measurement_have_two_ids(rules):
     run = report(measurements=[write()])
     rules(run, limit(FLOOR) + limit('max_time = "1 us"'))
-    assert len({rule["id"] for rule in run["rules"]}) == 2
+    assert len({rule.id for rule in run.rules}) == 2
+
+
+def test_a_figure_that_breaks_a_limit_is_suspect(gate):
+    is_suspect, slow = gate(limit(FLOOR)).is_suspect, AT_1_GIB_S * 2
+    assert is_suspect(write(slow), node())
+    for row in write(), write(slow, simulated=True), write(slow, placement="far"), measurement(WRITE, 8, slow):
+        assert not is_suspect(row, node())
+
+
+@pytest.mark.parametrize(
+    ("bound", "expected"),
+    [("2 us", "passed"), ("0.5 us", "failed: user:parse at 0 B is 1 us, over the ceiling of 0.5 us")],
+)
+def test_a_users_benchmark_needs_no_gpu_and_no_case_of_the_suite(rules, bound, expected):
+    own = [case(claim="test_mine.py::test_parse", gpu=None)]
+    run = report(cases=own, measurements=[measurement("user:parse", 0, 1000, gpu=None, flavor=None)])
+    [rule] = rules(run, limit(f'max_time = "{bound}"', name="user:parse", size=""))
+    assert rule.startswith(expected)
+
+
+def test_a_slow_link_to_another_node_is_named(rules):
+    row = measurement("rack_write_memcpy", 1 << 30, 2e9, flavor=None, peer_gpu=3, peer_node="tray2", link="fabric")
+    [rule] = rules(report(measurements=[row]), limit(FLOOR, name="rack_write_*", size=""))
+    assert rule.startswith("failed: rack_write_memcpy at 1 GiB on GPU 0 with GPU 3 of tray2 is 512.0 MiB/s")
+
+
+def test_a_run_that_was_cut_short_fails_only_on_what_it_measured(rules):
+    for time, outcome in (AT_1_GIB_S, "not_applicable"), (AT_1_GIB_S * 2, "failed"):
+        run = report(node(gpu_count=2), complete=False, measurements=[write(time)])
+        assert rules(run, limit(FLOOR))[0].startswith(outcome)

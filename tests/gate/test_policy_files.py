@@ -9,7 +9,6 @@ from pytest_gdrcopy.reports.storage.errors import InputError
 
 from ..reports.builders import measurement, report
 
-pytestmark = pytest.mark.usefixtures("made_up_codes")
 # Each example writes the one policy file anew, so sharing the fixture is safe.
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture]
@@ -78,8 +77,13 @@ def test_a_policy_saved_on_windows_reads_the_same(gate, rules, encoding):
         (f'{WAIVER}expires = "2031-02-30"', 4, "day"),
         (f'{WAIVER}finding = "slow-link"', 1, "either the key 'case' or"),
         ('[[waiver]]\ncase = "x"\nreason = " "\nexpires = 2031-01-01', 3, "reason: it is empty"),
-        ('[[waiver]]\ncase = "*"', 2, "would waive every case"),
-        ('[[waiver]]\nfinding = "old-firmwar"', 2, "did you mean 'old-firmware'?"),
+        *(
+            (f'[[waiver]]\ncase = "{pattern}"', 2, "would waive every case")
+            for pattern in ("*", "test_*", "conformance/*", "*.py", "*::*", "*[*]", "*[gpu*", "*e*")
+        ),
+        ('[[waiver]]\nfinding = "*"', 2, "would waive most findings"),
+        ('[[waiver]]\nfinding = "*-*"', 2, "would waive most findings"),
+        ('[[waiver]]\nfinding = "version-skw"', 2, "did you mean 'version-skew'?"),
     ],
     ids=lambda value: str(value)[:40],
 )

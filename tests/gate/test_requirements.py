@@ -1,10 +1,12 @@
 import pytest
 
-from pytest_gdrcopy.results.verdict import judge_node, judge_report
+from pytest_gdrcopy.reports.consumer_rule import untested_consumers
+from pytest_gdrcopy.results.facts import DriverFacts, FabricFacts, ImexFacts
+from pytest_gdrcopy.results.parts import split_by_node
+from pytest_gdrcopy.results.scope import Scope
+from pytest_gdrcopy.results.verdict import judge_report
 
 from ..reports.builders import CLAIM, case, consumer, finding, flavor, node, report
-
-pytestmark = pytest.mark.usefixtures("made_up_codes")
 
 BOTH = [flavor(), flavor("dmabuf", backend="dmabuf", mapping_mode="traditional")]
 IMEX = {"channels": [0], "daemon": "READY", "daemon_error": None, "domain": "DEGRADED"}
@@ -12,7 +14,14 @@ JOINED = {"state": "complete", "cluster_uuid": "c0ffee", "clique": 1, "health": 
 
 
 def gdrdrv(version, release=None, loaded=True):
-    return {"driver": {"loaded": loaded, "version": version, "release": release}}
+    return {"driver": DriverFacts(loaded=loaded, version=version, release=release)}
+
+
+def whole_run(facts, outcome="passed", **changes):
+    """One case on each GPU and flavor."""
+    flavors = [one.name for one in facts.flavors] or [None]
+    cases = [case(outcome, gpu=gpu.ordinal, flavor=name) for gpu in facts.gpus for name in flavors]
+    return report(facts, cases=cases, **changes)
 
 
 @pytest.mark.parametrize(
@@ -53,38 +62,56 @@ def gdrdrv(version, release=None, loaded=True):
         ('gdrdrv = "<=2.5.7"', gdrdrv("2.5"), "failed"),
         ('gdrdrv = "==2.5.*"', gdrdrv("2.5"), "passed"),
         ('gdrdrv = ">=2"', gdrdrv("2.5", loaded=False), "failed"),
-        ("fabric = true", {}, "failed: this node has no multi-node NVLink fabric"),
+        ("fabric = true", {}, "failed: NVML gives no cluster UUID"),
     ],
 )
 def test_a_fact_of_the_node(rules, requirement, facts, expected):
-    assert rules(report(node(**facts)), f"[require]\n{requirement}")[-1].startswith(expected)
+    assert rules(whole_run(node(**facts)), f"[require]\n{requirement}")[-1].startswith(expected)
 
 
 @pytest.mark.parametrize(
     ("imex", "fabric", "findings", "expected"),
     [
         ({}, {}, [], "passed"),
-        ({}, {}, [finding("imex-asleep", "info"), finding("slow-link", "warning")], "passed"),
-        ({}, {}, [finding("imex-asleep", "warning")], "failed: finding imex-asleep"),
-        ({"channels": []}, {}, [], "failed: no IMEX channel"),
-        ({"channels": None}, {}, [], "failed: the IMEX channels could not be read"),
-        ({"daemon": None}, {}, [], "failed: the IMEX daemon's status could not be read"),
+        ({"daemon": None, "domain": None}, {}, [], "passed"),  # a pod with a claim has only a channel
+        ({}, {}, [finding("slow-link", "warning")], "passed"),
+        ({"node_list": []}, {}, [], "failed: /etc/nvidia-imex/nodes_config.cfg has 0 addresses"),
+        ({"channels": []}, {}, [], "failed: /dev/nvidia-caps-imex-channels holds no channel"),
+        ({"channels": None}, {}, [], "failed: /dev/nvidia-caps-imex-channels could not be read"),
+        ({"daemon": None, "daemon_error": "it printed no JSON"}, {}, [], "failed: it printed no JSON"),
         ({"daemon": "WAITING"}, {}, [], "failed: the IMEX daemon is WAITING"),
         ({"domain": "DOWN"}, {}, [], "failed: the IMEX domain is DOWN"),
-        ({}, {"state": "in progress"}, [], "failed: GPU 1: its fabric state is in progress"),
+        ({}, {"state": "in progress"}, [], "failed: GPU 1: registration is in progress"),
         ({}, {"cluster_uuid": None}, [], "failed: GPU 1: it belongs to no cluster"),
         ({}, {"health": "limited"}, [], "failed: GPU 1: its fabric is limited"),
-        ({}, {"error": "timeout"}, [], "failed: GPU 1: its registration failed"),
+        ({}, {"error": "timeout"}, [], "failed: GPU 1: registration is complete, with timeout"),
         ({}, None, [], "failed: GPU 1: its fabric state could not be read"),
     ],
 )
 def test_the_fabric(rules, imex, fabric, findings, expected):
-    facts = node(gpu_count=2, imex=IMEX | imex)
-    facts["gpus"][0]["fabric"] = JOINED
-    facts["gpus"][1]["fabric"] = None if fabric is None else JOINED | fabric
+    facts = node(gpu_count=2, imex=ImexFacts(**IMEX | imex))
+    facts.gpus[0].fabric = FabricFacts(**JOINED)
+    facts.gpus[1].fabric = None if fabric is None else FabricFacts(**JOINED | fabric)
 
     [rule] = rules(report(facts, findings=findings), "require.fabric = true")
     assert rule.startswith(expected)
+
+
+@pytest.mark.parametrize(
+    ("code", "imex", "outcome"),
+    [("imex-node-list", {"node_list": []}, "passed"), ("imex-no-channel", {"channels": []}, "failed")],
+)
+def test_a_waiver_cannot_make_a_fabric_work(rules, code, imex, outcome):
+    facts = node(imex=ImexFacts(**IMEX | imex))
+    facts.gpus[0].fabric = FabricFacts(**JOINED)
+    policy = f'require.fabric = true\n[[waiver]]\nfinding = "{code}"\nreason = "known"\nexpires = 2099-01-01'
+    assert rules(report(facts, findings=[finding(code, "warning")]), policy)[0].startswith(outcome)
+
+
+def test_one_gpu_with_another_mapping_mode_fails_the_rule(rules):
+    facts = node(gpu_count=2)
+    facts.gpus[1].flavors = [flavor(mapping_mode="traditional")]
+    assert rules(whole_run(facts), 'require.mapping_mode = "persistent"')[0].startswith("failed")
 
 
 def test_consumers(gate, rules):
@@ -105,7 +132,7 @@ def test_consumers(gate, rules):
     [
         (CLAIM, "passed", "passed: 2 matched"),
         (CLAIM, "not_applicable", "failed: 1 of 2 must run"),
-        (CLAIM, "blocked", "failed: 1 of 2 must run"),
+        (CLAIM, "blocked", "not_applicable: 1 of 2 must run"),
         (f"{CLAIM}[gpu0-gdrdrv-vmm]", "blocked", "passed: 1 matched"),
         ("test_free_revokes_the_mapping[gpu1-*]", "passed", "passed: 1 matched"),
         ("conformance/test_invalidation.py", "passed", "passed: 2 matched"),
@@ -126,7 +153,7 @@ def test_cases_that_must_run(rules, pattern, second, expected):
         ('["slow-link"]', "warning", "fail"),
         ('["slow-link"]', "info", "fail"),
         ('["slow-*"]', "warning", "fail"),
-        ('["old-firmware"]', "warning", "pass"),
+        ('["version-skew"]', "warning", "pass"),
     ],
 )
 def test_warnings_made_failures(rules, value, severity, verdict):
@@ -139,8 +166,101 @@ def test_each_node_is_judged_on_its_own_rows(rules):
     run = report(node("a"), other_nodes=[node("b")], cases=[case(), case(node="b")], consumers=[consumer()])
     rules(run, 'require.consumers = "ucx"')
 
-    assert [(rule["node"], rule["id"]) for rule in run["rules"]] == [(n, "policy::consumer[ucx]") for n in "ab"]
-    assert [judge_node(run, name)[0] for name in "ab"] == ["pass", "fail"]
+    assert [(rule.node, rule.id) for rule in run.rules] == [(n, "policy::consumer[ucx]") for n in "ab"]
+    assert [judge_report(part)[0] for part in split_by_node(run)] == ["pass", "fail"]
+
+
+EVERY_FACT = """[require]
+hardware = true
+gpus = 2
+min_gpus = 2
+backend = "gdrdrv"
+mapping_mode = "persistent"
+library = ">=2"
+no_warnings = true
+"""
+
+
+def outcomes(run):
+    return {rule.id.removeprefix("policy::"): rule.outcome for rule in run.rules}
+
+
+@pytest.mark.parametrize(
+    "cases",
+    [
+        [case(claim="test_mine.py::test_trivial", gpu=None, flavor=None)],
+        [case(claim="test_mine.py::test_on_a_gpu", gpu=gpu) for gpu in (0, 1)],
+        [case(claim="test_mine.py::test_trivial", gpu=None), case("not_applicable"), case("not_applicable", gpu=1)],
+    ],
+    ids=["a trivial test", "the user's tests", "a conftest's skip"],
+)
+@pytest.mark.parametrize("policy", [EVERY_FACT, "require.hardware = true", 'require.cases = "test_*"'])
+def test_no_requirement_holds_unless_the_suite_ran_on_a_gpu(rules, cases, policy):
+    run = report(node(gpu_count=2), cases=cases)
+    rules(run, policy)
+    assert outcomes(run)["scope"] == "failed"
+    assert "passed" not in outcomes(run).values()
+
+
+@pytest.mark.parametrize(
+    ("cases", "failed"),
+    [
+        ([case()], {"gpus", "min_gpus"}),
+        ([case(), case("not_applicable", gpu=1)], {"gpus", "min_gpus"}),
+        ([case(flavor=None), case(gpu=1, flavor=None)], {"backend", "mapping_mode"}),
+        ([case(flavor="dmabuf"), case(gpu=1, flavor="dmabuf")], {"backend", "mapping_mode"}),
+        ([case(), case(gpu=1)], set()),
+    ],
+    ids=["one ID", "a GPU skipped", "CUDA alone", "the other backend", "enough"],
+)
+def test_rules_count_only_what_ran(rules, cases, failed):
+    run = report(node(gpu_count=2, flavors=BOTH), cases=cases)
+    rules(run, EVERY_FACT)
+    assert {name for name, outcome in outcomes(run).items() if outcome == "failed"} == failed
+
+
+@pytest.mark.parametrize(
+    ("left_out", "expected"),
+    [
+        ({"node01": [f"{CLAIM}[gpu0-gdrdrv-cumemalloc]"]}, "failed: 1 must run and were left out"),
+        ({"node01": ["conformance/test_data.py::test_other[gpu0]"]}, "passed"),
+        ({"node02": [f"{CLAIM}[gpu0-gdrdrv-cumemalloc]"]}, "passed"),
+        ({}, "failed: the run is partial, and does not tell"),
+    ],
+)
+def test_every_variant_of_a_required_case_must_run(rules, left_out, expected):
+    run = report(scope=Scope(partial=True, level="standard", left_out_ids=left_out))
+    assert rules(run, f'require.cases = "{CLAIM}"')[0].startswith(expected)
+
+
+@pytest.mark.parametrize(
+    "run",
+    [
+        whole_run(node(gpu_count=2), "blocked"),
+        report(node(gpu_count=2), cases=[case(), case("blocked", gpu=1)]),
+        report(node(gpu_count=2), cases=[], complete=False),
+        report(node(gpu_count=0, visible_gpus=None, flavors=[], library=None), cases=[], complete=False),
+    ],
+    ids=["busy", "one GPU busy", "cancelled", "cancelled in the probe"],
+)
+def test_a_policy_does_not_fail_a_node_that_could_not_be_tested(rules, run):
+    rules(run, f'{EVERY_FACT}consumers = "ucx"\ncases = "{CLAIM}"')
+    assert judge_report(run)[0] == "inconclusive"
+
+
+def test_a_lost_gpu_fails_a_busy_node_too(rules):
+    run = whole_run(node(), "blocked")
+    rules(run, EVERY_FACT)
+    assert outcomes(run)["gpus"] == "failed"
+
+
+def test_a_consumer_named_on_the_command_line_has_the_same_rule_once(rules):
+    run = report(consumers=[consumer("ucx", "untested", required=True), consumer("nccl", "untested")])
+    alone = list(untested_consumers(run))
+
+    assert rules(run, 'require.consumers = "ucx"') == ["failed: ucx was not tested"]
+    assert run.rules == alone
+    assert list(untested_consumers(run)) == []
 
 
 def test_with_no_files_there_are_no_rules(rules):

@@ -4,9 +4,7 @@ from pytest_gdrcopy.results.verdict import judge_report
 
 from ..reports.builders import CLAIM, case, finding, report
 
-pytestmark = pytest.mark.usefixtures("made_up_codes")
-
-FAILED = case("failed")["id"]
+FAILED = case("failed").id
 
 
 def waiver(subject, expires="2030-06-15"):
@@ -20,10 +18,8 @@ def test_a_case_is_waived_through_the_last_day(gate):
     loaded.judge(run)
 
     assert loaded.case_waiver(FAILED) == "fix is due"
-    assert loaded.case_waiver(case(gpu=1)["id"]) is None
-    assert [(row["state"], row["matched"], row["expires"]) for row in run["waivers"]] == [
-        ("used", [FAILED], "2030-06-15")
-    ]
+    assert loaded.case_waiver(case(gpu=1).id) is None
+    assert [(row.state, row.matched, row.expires) for row in run.waivers] == [("used", [FAILED], "2030-06-15")]
     assert judge_report(run)[0] == "pass"
 
 
@@ -33,12 +29,12 @@ def test_an_expired_waiver_waives_nothing(gate):
     loaded.judge(run)
 
     assert loaded.case_waiver(FAILED) is None
-    assert run["findings"][0]["waived"] is None
-    assert [(row["state"], row["matched"]) for row in run["waivers"]] == [
+    assert run.findings[0].waived is None
+    assert [(row.state, row.matched) for row in run.waivers] == [
         ("expired", [FAILED]),
         ("expired", ["slow-link"]),
     ]
-    assert [rule["message"].split()[0] for rule in run["rules"]] == ["EXPIRED", "EXPIRED"]
+    assert [rule.message.split()[0] for rule in run.rules] == ["EXPIRED", "EXPIRED"]
 
 
 @pytest.mark.parametrize(("strict", "outcome"), [("false", "not_applicable"), ("true", "failed")])
@@ -47,7 +43,7 @@ def test_a_stale_waiver_is_flagged(rules, strict, outcome):
     [rule] = rules(run, f"require.no_stale_waivers = {strict}\n" + waiver(f'case = "{CLAIM}"'))
 
     assert rule.startswith(f"{outcome}: STALE waiver")
-    assert run["waivers"][0]["state"] == "stale"
+    assert run.waivers[0].state == "stale"
 
 
 @pytest.mark.parametrize(
@@ -55,14 +51,14 @@ def test_a_stale_waiver_is_flagged(rules, strict, outcome):
     [
         ({}, "pass"),
         ({"cases": [case(), case("blocked", gpu=1, blocked_by="slow-link")]}, "inconclusive"),
-        ({"findings": [finding("slow-link"), finding("old-firmware")]}, "fail"),
+        ({"findings": [finding("slow-link"), finding("version-skew")]}, "fail"),
     ],
 )
 def test_a_waived_finding_excuses_only_itself(rules, others, verdict):
     run = report(**{"findings": [finding("slow-link")]} | others)
     rules(run, waiver('finding = "slow-link"'))
 
-    assert run["findings"][0]["waived"] == "fix is due"
+    assert run.findings[0].waived == "fix is due"
     assert judge_report(run)[0] == verdict
 
 
@@ -77,3 +73,19 @@ def test_waiving_the_finding_of_a_failed_case_says_what_is_left(rules):
 def test_a_waived_warning_is_exempt_from_no_warnings(rules):
     run = report(findings=[finding("slow-link", "warning")])
     assert rules(run, "require.no_warnings = true\n" + waiver('finding = "slow-*"'))[0] == "passed: waived: slow-link"
+
+
+@pytest.mark.parametrize(
+    ("patterns", "gpus", "verdict"),
+    [
+        (["*[gpu0-*]"], 1, "fail"),
+        (["*[gpu0-*]"], 4, "pass"),
+        (["*[gpu0-*]", "*[gpu1-*]", "*[gpu2-*]"], 4, "fail"),
+        (["conformance/test_a.py"], 1, "pass"),
+    ],
+)
+def test_waivers_may_not_cover_most_of_the_suite(rules, patterns, gpus, verdict):
+    cases = [case(claim=f"conformance/test_{topic}.py::test_it", gpu=gpu) for topic in "abc" for gpu in range(gpus)]
+    run = report(cases=cases)
+    rules(run, "".join(waiver(f'case = "{pattern}"') for pattern in patterns))
+    assert judge_report(run)[0] == verdict

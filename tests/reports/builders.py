@@ -13,6 +13,7 @@ from pytest_gdrcopy.results.facts import DriverFacts, Flavor, GpuFacts, LibraryF
 from pytest_gdrcopy.results.findings import Finding
 from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.results.report import Case, Report, Rule, Waiver, empty_report
+from pytest_gdrcopy.results.scope import Scope
 from pytest_gdrcopy.results.verdict import judge_report
 
 CLAIM = "conformance/test_invalidation.py::test_free_revokes_the_mapping"
@@ -98,7 +99,7 @@ def waiver(pattern: str = CLAIM, state: Any = "used", **changes: Any) -> Waiver:
 
 
 def report(facts: NodeFacts | None = None, **changes: Any) -> Report:
-    """A finished run with one passed case. Rows belong to `facts` by default, and decide the verdict.
+    """A finished, whole run with one passed case. Rows belong to `facts` by default, and decide the verdict.
 
     Measurements on a simulated node become simulated.
     """
@@ -107,6 +108,7 @@ def report(facts: NodeFacts | None = None, **changes: Any) -> Report:
         "complete": True,
         "started": "2026-01-01T00:00:00Z",
         "duration_s": 1.5,
+        "scope": None if changes.get("source") == "import" else Scope(partial=False, level="standard"),
         "cases": [case()],
         "claims": {CLAIM: "Once GPU memory is freed, its CPU mapping no longer shows it."},
     }

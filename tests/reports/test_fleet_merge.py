@@ -5,6 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
+from pytest_gdrcopy.results.facts import FabricFacts, GpuFacts, ImexFacts
+
 from . import builders as b
 
 
@@ -38,8 +40,8 @@ def timed(name, *times, **facts):
 
 
 def in_fabric(name, node_list, cluster="c1"):
-    facts = b.node(name, imex={"node_list": node_list})
-    facts["gpus"][0]["fabric"] = {"state": "complete", "cluster_uuid": cluster}
+    facts = b.node(name, imex=ImexFacts(node_list=node_list))
+    facts.gpus[0].fabric = FabricFacts("complete", cluster)
     return b.report(facts)
 
 
@@ -118,7 +120,7 @@ def test_only_a_later_run_of_the_same_kind_supersedes_a_failure(merge, later):
     assert merge([b.report(cases=[b.case("failed")]), b.report(**later)], "--latest")["verdict"] == "fail"
 
 
-@pytest.mark.parametrize("facts", [{"hostname": None}, {"gpus": [{"ordinal": 0, "uuid": "GPU-other"}]}])
+@pytest.mark.parametrize("facts", [{"hostname": None}, {"gpus": [GpuFacts(0, uuid="GPU-other")]}])
 def test_a_namesake_does_not_supersede_a_failure(merge, facts):
     namesake = b.report(b.node(**facts), started="2027-01-01T00:00:00Z")
     assert merge([b.report(cases=[b.case("failed")]), namesake], "--latest")["verdict"] == "fail"
@@ -127,8 +129,8 @@ def test_a_namesake_does_not_supersede_a_failure(merge, facts):
 @pytest.mark.parametrize(
     "failure",
     [
-        {"cases": [b.case(), b.case("failed") | {"id": "conformance/test_data.py::test_other[gpu0]"}]},
-        {"cases": [b.case(), b.case("failed") | {"id": f"{b.CLAIM}[another-variant]"}]},
+        {"cases": [b.case(), b.case("failed", id="conformance/test_data.py::test_other[gpu0]")]},
+        {"cases": [b.case(), b.case("failed", id=f"{b.CLAIM}[another-variant]")]},
         {"rules": [b.rule(outcome="failed")]},
         {"findings": [b.finding("slow-link")], "measurements": [b.measurement()]},
     ],

@@ -25,7 +25,7 @@ def timed(nanoseconds, facts=None, **changes):
 
 def test_version_loads_no_subcommand(tmp_path):
     script = (
-        "import atexit, sys; from pytest_gdrcopy.reports.cli import main\n"
+        "import atexit, sys; from pytest_gdrcopy.reports.cli.main import main\n"
         "atexit.register(lambda: print({'jinja2', 'msgspec', 'pytest'} & sys.modules.keys()))\n"
         "main(['--version'])"
     )
@@ -50,11 +50,11 @@ def test_render_makes_an_anonymous_copy(command, tmp_path):
     source = b.save(b.busy_report(), tmp_path / "report.json")
     assert command("render", source, "-o", tmp_path / "out", "--anonymize").status == 0
     assert "FAIL: GDRCopy on node-1" in (tmp_path / "out" / "report.html").read_text()
-    assert load_report(tmp_path / "out")["node"]["name"] == "node-1"
+    assert load_report(tmp_path / "out").node.name == "node-1"
 
 
 def test_render_never_rewrites_its_source(command, tmp_path):
-    source = b.save(b.report() | {"mine": 1}, tmp_path / "report.json")
+    source = b.save(b.as_dict(b.report()) | {"mine": 1}, tmp_path / "report.json")
     original = source.read_text()
     assert command("render", tmp_path, "-o", tmp_path, "--anonymize").status == 2
     assert command("render", tmp_path, "-o", tmp_path).status == 0
@@ -64,7 +64,7 @@ def test_render_never_rewrites_its_source(command, tmp_path):
 
 def test_compare_finds_no_change_in_what_always_changes(compare):
     busy = b.node()
-    busy["gpus"][0]["free_memory"] = 1
+    busy.gpus[0].free_memory = 1
     output = compare(timed(100), timed(109, busy))
     assert output.count("no change") == 3
     assert "no time changed by more than 10%" in output
@@ -80,7 +80,7 @@ def test_compare_shows_environment_outcomes_and_figures(compare):
     output = compare(timed(100), new)
     for line in (
         "kernel: 6.8.0 -> 6.9\\x1b[2J",
-        f"passed -> failed  {b.case()['id']}: the mapping still shows 0xa5",
+        f"passed -> failed  {b.case().id}: the mapping still shows 0xa5",
         "absent -> passed  t.py::added",
         "absent -> error  finding driver-not-loaded",
         "slower  gdr_copy_to_mapping: 1 of 1 times",
@@ -103,10 +103,29 @@ def test_compare_pairs_runs_under_different_backends(compare):
 
 
 def test_compare_pairs_an_imported_mean_and_says_so(compare):
-    old = timed(50, statistic="mean", gpu=None, flavor=None, allocator=None) | {"source": "import"}
+    old = timed(50, statistic="mean", gpu=None, flavor=None, allocator=None)
+    old.source = "import"
     output = compare(old, timed(100))
     assert "(IMPORTED)" in output
     assert "(+100%, mean against median)" in output
+
+
+def test_compare_follows_a_gpu_whose_ordinal_changed(compare):
+    def run(*times):
+        rows = [b.measurement(median_ns=time, gpu=gpu) for gpu, time in enumerate(times)]
+        return b.report(b.node(gpu_count=2), measurements=rows)
+
+    swapped = run(200, 100)
+    assert "slower" in compare(run(100, 200), swapped)
+    first, second = swapped.node.gpus
+    first.uuid, second.uuid = second.uuid, first.uuid
+    assert "no time changed" in compare(run(100, 200), swapped)
+
+
+@pytest.mark.parametrize(("time", "word"), [(130, "slower"), (70, "faster")])
+def test_compare_calls_no_change_within_the_noise(compare, time, word):
+    assert word in compare(timed(100, uncertainty_ns=5), timed(time, uncertainty_ns=5))
+    assert "no time changed" in compare(timed(100, uncertainty_ns=25), timed(time, uncertainty_ns=25))
 
 
 def test_compare_keeps_simulated_figures_from_hardware(compare):

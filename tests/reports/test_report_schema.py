@@ -23,7 +23,7 @@ def essence(schema):
 
 def test_the_published_schema_is_true_to_the_types():
     jsonschema.Draft202012Validator.check_schema(PUBLISHED)
-    assert essence(PUBLISHED) == essence(report_schema()), "run: python -m pytest_gdrcopy.reports.schema"
+    assert essence(PUBLISHED) == essence(report_schema()), "run: python -m pytest_gdrcopy.reports.storage.schema"
 
 
 @pytest.mark.parametrize("write", [write_report, write_placeholder])
@@ -35,7 +35,7 @@ def test_what_is_written_fits_the_schema(tmp_path, write, anonymize):
 
 def test_an_imported_report_fits_the_schema():
     bare = b.measurement(flavor=None, allocator=None, mapping_type=None, placement=None, gpu=None)
-    validate(b.report(source="import", cases=[], measurements=[bare]) | {"node": {"name": "old.log"}})
+    validate(b.as_dict(b.report(source="import", cases=[], measurements=[bare])) | {"node": {"name": "old.log"}})
 
 
 @pytest.mark.parametrize(
@@ -43,4 +43,4 @@ def test_an_imported_report_fits_the_schema():
 )
 def test_the_schema_refuses_a_wrong_report(changes):
     with pytest.raises(jsonschema.ValidationError):
-        validate(b.report(**changes))
+        validate(b.as_dict(b.report()) | b.as_dict(changes))
