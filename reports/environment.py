@@ -3,13 +3,23 @@
 from collections import Counter
 
 from pytest_gdrcopy.results.facts import Flavor, NodeFacts
+from pytest_gdrcopy.results.releases import release_label
 
 UNKNOWN = "unknown"
+MAPPING_TYPES = {"wc": "write-combined", "cache": "cached", "device": "device-type"}
+_PLATFORMS = {"pcie": "over PCIe", "coherent": "on a cache-coherent platform"}
 
 
 def gpu_models(node: NodeFacts) -> str:
     models = Counter(gpu.name for gpu in node.gpus)
     return " + ".join(f"{count} x {name}" for name, count in sorted(models.items())) or "no GPU"
+
+
+def gpu_label(node: NodeFacts, ordinal: int | None, pci_address: str | None = None) -> str | None:
+    if ordinal is None:
+        return None
+    address = pci_address or next((gpu.pci_address for gpu in node.gpus if gpu.ordinal == ordinal), None)
+    return f"gpu{ordinal} ({address})" if address else f"gpu{ordinal}"
 
 
 def hardware(node: NodeFacts) -> str:
@@ -22,15 +32,26 @@ def behaviour(flavor: Flavor) -> str:
     return ", ".join(getattr(flavor, key) for key in keys if getattr(flavor, key))
 
 
+def flavor_name(flavor: Flavor) -> str:
+    """Short enough for a column's heading: `gdrdrv 2.6, persistent`."""
+    if flavor.backend == "dmabuf":
+        return "dma-buf"
+    version = release_label(flavor.driver_version or "")
+    return ", ".join(filter(None, [f"{flavor.backend} {version}".strip(), flavor.mapping_mode]))
+
+
 def flavor_label(flavor: Flavor) -> str:
     """Flavors with the same label are expected to behave alike."""
-    details = {"nvidia_module": "{} module", "library_version": "library {}", "driver_version": "driver {}"}
+    mappings = MAPPING_TYPES.get(flavor.mapping_type or "", flavor.mapping_type)
+    platform = _PLATFORMS.get(flavor.platform or "", flavor.platform)
     words = [
-        behaviour(flavor),
-        *(form.format(getattr(flavor, key)) for key, form in details.items() if getattr(flavor, key)),
+        flavor_name(flavor),
+        flavor.library_version and f"libgdrapi {flavor.library_version}",
+        flavor.nvidia_module and f"{flavor.nvidia_module} NVIDIA module",
+        " ".join(filter(None, [mappings and f"{mappings} mappings", platform])),
     ]
     name = "" if flavor.name == flavor.backend else f"{flavor.name}: "
-    return name + ", ".join(words)
+    return name + ", ".join(filter(None, words))
 
 
 def versions(node: NodeFacts) -> dict[str, str]:
@@ -38,7 +59,7 @@ def versions(node: NodeFacts) -> dict[str, str]:
     driver = node.driver
     found = {
         "libgdrapi": node.library and node.library.version,
-        "gdrdrv": "not loaded" if driver.loaded is False else driver.release or driver.version,
+        "gdrdrv": "not loaded" if driver.loaded is False else release_label(driver.release or driver.version or ""),
         "NVIDIA driver": node.nvidia_driver,
         "NVIDIA module": node.nvidia_module,
         "CUDA": node.cuda_version,

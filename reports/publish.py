@@ -1,4 +1,4 @@
-"""The three files of `--gdr-report`."""
+"""The files of `--gdr-report`. A run imports this first, so the slow imports wait until the old files are gone."""
 
 import html
 import json
@@ -12,10 +12,11 @@ from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.text import printable
 
 from .junit.run import run_junit
-from .storage.files import to_json, write_atomically
+from .status import status_line
+from .storage.files import sha256_of, to_json, write_atomically
 
 JSON, JUNIT, HTML = "report.json", "junit.xml", "report.html"
-BENCHMARKS = "benchmarks.json"
+METRICS, STATUS, BENCHMARKS = "metrics.prom", "status.txt", "benchmarks.json"
 _PLACEHOLDER = """<!DOCTYPE html>
 <html lang="en"><meta charset="utf-8"><title>{label}: GDRCopy on {node}</title>
 <body style="font: 16px system-ui, sans-serif; margin: 3em">
@@ -35,6 +36,8 @@ def write_report(
 
         document = anonymized_benchmarks(benchmarks, report) if anonymize else benchmarks
         write_atomically(folder / BENCHMARKS, json.dumps(document, default=str))
+    else:
+        (folder / BENCHMARKS).unlink(missing_ok=True)  # another run's
     report = _as_published(report, anonymize)
     write_atomically(folder / JSON, to_json(msgspec.to_builtins(report)))  # first: the others can be made again from it
     write_views(report, folder)
@@ -42,27 +45,35 @@ def write_report(
 
 def write_views(report: Report, folder: Path) -> None:
     """Write the files that are made from `report.json`."""
-    write_atomically(folder / JUNIT, run_junit(report))
+    _write_for_programs(report, folder)
     from .html.run_page import run_page
 
-    write_atomically(folder / HTML, run_page(report))
+    write_atomically(folder / HTML, run_page(report, sha256_of(folder / JSON)))
 
 
 def write_placeholder(report: Report, folder: Path, *, anonymize: bool = False) -> None:
     """Put an incomplete report in place of an earlier run's, in case this run is killed."""
     folder.mkdir(parents=True, exist_ok=True)
     # All go before any is written, so that a full disk cannot leave an old pass behind.
-    for name in JSON, JUNIT, HTML, BENCHMARKS:
+    for name in JSON, STATUS, JUNIT, METRICS, HTML, BENCHMARKS:
         (folder / name).unlink(missing_ok=True)
     report = _as_published(msgspec.structs.replace(report, complete=False), anonymize)
     write_atomically(folder / JSON, to_json(msgspec.to_builtins(report)))
-    write_atomically(folder / JUNIT, run_junit(report))
+    _write_for_programs(report, folder)
     page = _PLACEHOLDER.format(
         label="INCOMPLETE (SIMULATED)" if report.simulated else "INCOMPLETE",
         node=html.escape(printable(report.node.name)),
         command=html.escape(printable(report.command)),
     )
     write_atomically(folder / HTML, page)
+
+
+def _write_for_programs(report: Report, folder: Path) -> None:
+    write_atomically(folder / STATUS, status_line(report) + "\n")
+    write_atomically(folder / JUNIT, run_junit(report))
+    from .metrics import run_metrics
+
+    write_atomically(folder / METRICS, run_metrics(report))
 
 
 def _as_published(report: Report, anonymize: bool) -> Report:

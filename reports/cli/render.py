@@ -1,4 +1,4 @@
-"""`pytest-gdrcopy render`: the HTML and JUnit files, made again from a `report.json`."""
+"""`pytest-gdrcopy render`: a report's other files, made again from its `report.json`."""
 
 import argparse
 from pathlib import Path

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from xml.etree import ElementTree
 
 import pygal
@@ -12,13 +11,7 @@ from pygal.style import Style
 from pytest_gdrcopy.text import printable
 from pytest_gdrcopy.units import format_size
 
-
-@dataclass
-class Series:
-    label: str
-    color: str
-    dashes: str  # so that lines can be told apart on paper too
-    nanoseconds: dict[int, float]  # by size
+from .series import Series
 
 
 def chart(
@@ -48,15 +41,19 @@ def chart(
         x_labels=[{"value": x, "label": format_size(1 << x)} for x in range(left, right + 1, (right - left) // 7 + 1)],
         y_labels=[{"value": y, "label": label(10.0**y)} for y in range(bottom, top + 1)],
         js=[],
-        style=_style([one.color for one in series]),
+        style=style([one.color for one in series]),
     )
     for one, line in zip(series, lines, strict=True):
         plot.add(printable(one.label), line, stroke_style={"width": 2, "dasharray": one.dashes})
+    return svg_of(plot)
+
+
+def svg_of(plot: pygal.Graph) -> Markup:
     plot.add_xml_filter(_without_scripts)
     return Markup(plot.render(disable_xml_declaration=True, is_unicode=True))
 
 
-def _style(colors: list[str]) -> Style:
+def style(colors: list[str]) -> Style:
     return Style(
         background="transparent",
         plot_background="transparent",

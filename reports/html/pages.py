@@ -1,5 +1,6 @@
 """The template engine, set up so that text from a node stays text."""
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,16 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from pytest_gdrcopy.text import printable
-from pytest_gdrcopy.units import format_size, format_time
+from pytest_gdrcopy.results.findings import Finding
+from pytest_gdrcopy.results.measurements import Measurement
+from pytest_gdrcopy.results.published import figure_text
+from pytest_gdrcopy.results.report import claim_in
+from pytest_gdrcopy.text import counted, printable
+from pytest_gdrcopy.units import format_size, format_time, mib_per_second
 
 from .. import environment
-from .claims import topic_of
+from ..claims import claim_id, topic_of
+from ..headlines import headlines
 
 
 def render_page(template: str, **context: Any) -> str:
@@ -31,14 +37,52 @@ def _engine() -> jinja2.Environment:
     engine.filters.update(
         size=lambda size: None if size is None else format_size(size),
         time=lambda nanoseconds: None if nanoseconds is None else format_time(nanoseconds),
-        count=lambda number, noun: f"{number:,} {noun}{'' if number == 1 else 's'}",
+        count=counted,
         words=lambda name: name.replace("_", " "),
         hardware=environment.hardware,
         versions=environment.versions,
         flavor_label=environment.flavor_label,
+        flavor_name=environment.flavor_name,
+        claim_id=claim_id,
+        noise=_noise,
+        figure=lambda row: figure_text(row.size, row.median_ns),
+        rate=_rate,
+        claim_in=claim_in,
+        gpu_models=environment.gpu_models,
+        headlines=headlines,
+        place=_place,
+        css_string=_css_string,
+        date=_date,
         topic=topic_of,
     )
     return engine
+
+
+def _place(finding: Finding, name_node: bool) -> str:
+    gpu = None if finding.gpu is None else f"gpu{finding.gpu}"
+    address = finding.pci_address and f"({finding.pci_address})"
+    return " ".join(filter(None, [finding.node if name_node else None, gpu, address]))
+
+
+def _noise(row: Measurement) -> str:
+    if row.uncertainty_ns is None:
+        return ""
+    percent = 100 * row.uncertainty_ns / row.median_ns
+    return f"±{percent:.0f}%" if percent >= 1 else f"±{percent:.1f}%"
+
+
+def _rate(row: Measurement) -> str:
+    rate = mib_per_second(row.size, row.median_ns)
+    return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def _css_string(text: str) -> Markup:
+    """Inside `<style>` HTML's escapes mean nothing, so CSS's own are used, for all but letters and digits."""
+    return Markup(re.sub(r"[^A-Za-z0-9]", lambda match: f"\\{ord(match[0]):06x}", printable(text)))
+
+
+def _date(started: str | None) -> str:
+    return re.sub(r"^(\d{4}-\d\d-\d\d)T(\d\d:\d\d)[\d:.]*(?:Z|\+00:00)$", r"\1 \2 UTC", started or "date unknown")
 
 
 def _shown(value: object) -> object:

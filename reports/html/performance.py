@@ -1,26 +1,71 @@
 """A node's copy curves and call costs, arranged for the page."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import median_high
+from typing import TypeVar
 
-import msgspec
 from markupsafe import Markup
 
-from pytest_gdrcopy.results.figures import CUMEMCPY_OF, PEER_PREFIX, READ, WRITE, crossover, curve
-from pytest_gdrcopy.results.measurements import Measurement, comparable
+from pytest_gdrcopy.results import figures
+from pytest_gdrcopy.results.comparison import baseline_pairs
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.figures import API_CALLS, CUMEMCPY_OF, READ, USER_PREFIX, WRITE, crossover, curve
+from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.units import format_time, mib_per_second
 
-from .charts import Series, chart
+from ..environment import MAPPING_TYPES, flavor_name
+from .series import COLORS, DASHES, Series
 
-_DIRECTIONS = {WRITE: "CPU writes GPU memory", READ: "CPU reads GPU memory"}
-_COLORS = ("#0072b2", "#009e73", "#cc79a7", "#56b4e9")  # Okabe and Ito's, for colour-blind readers
+_DIRECTIONS = {WRITE: "CPU writes to GPU memory", READ: "CPU reads from GPU memory"}
+_ALLOCATORS = {"cumemalloc": "cuMemAlloc", "vmm": "VMM"}
+_ROUND_TRIPS = {
+    figures.PING_PONG: "Round trip to a running kernel, through GDRCopy",
+    figures.PING_PONG_HOST: "Round trip through pinned host memory, without GDRCopy",
+    figures.GPU_PRODUCER: "Round trip with the GPU as the producer",
+}
+_OTHER_COPIES = {
+    **{name: f"Write from {count} thread{'s' * (count > 1)}" for count, name in figures.THREADS_WRITE.items()},
+    figures.ALL_GPUS_WRITE: "Write to one GPU while all are written",
+    figures.COLD_OF[WRITE]: "Write with a cold cache",
+    figures.COLD_OF[READ]: "Read with a cold cache",
+    figures.FORCE_PCIE_OF[WRITE]: "Write forced over PCIe",
+    figures.FORCE_PCIE_OF[READ]: "Read forced over PCIe",
+    CUMEMCPY_OF[WRITE]: "cuMemcpy to the GPU",
+    CUMEMCPY_OF[READ]: "cuMemcpy from the GPU",
+}
+_TITLES = _ROUND_TRIPS | _OTHER_COPIES
+
+_Key = TypeVar("_Key")
+_BaselineTimes = dict[int, float]  # by the `id` of the run's measurement
 
 
 @dataclass
-class CopyRow:
+class Cost:
+    """One operation at one size, over the node's GPUs."""
+
+    setting: str
+    rows: list[Measurement]  # the fastest first
+    baseline_ns: float | None
+
+    @property
+    def typical(self) -> Measurement:
+        """The median GPU's; of two in the middle, the slower."""
+        return self.rows[len(self.rows) // 2]
+
+    @property
+    def title(self) -> str | None:
+        return _TITLES.get(self.typical.name)
+
+    @property
+    def is_copy(self) -> bool:
+        return self.typical.size > 0 and self.typical.name in _OTHER_COPIES
+
+
+@dataclass
+class GpuRow:
     gpu: int | None
     smallest: Measurement
     peak_mib_per_s: float
@@ -33,118 +78,147 @@ class Copies:
     """One direction on one flavor."""
 
     title: str
+    name: str
     series: list[Series]
-    rows: list[CopyRow]
+    rows: list[GpuRow]
+    by_size: dict[int, Cost]
+    cumemcpy: dict[int, Cost]
 
     def charts(self) -> list[Markup]:
-        return [
-            chart("Latency", self.series, lambda _, nanoseconds: nanoseconds, format_time),
-            chart("Bandwidth (MiB/s)", self.series, mib_per_second, lambda rate: f"{rate:,.10g}"),
-        ]
+        latency = _chart("Latency", self.series, lambda _, nanoseconds: nanoseconds, format_time)
+        return latency + _chart("Bandwidth (MiB/s)", self.series, mib_per_second, lambda rate: f"{rate:,.10g}")
 
 
 @dataclass
-class Cost:
-    """One operation at one size, over the node's GPUs."""
+class Calls:
+    """The API's costs in one setting."""
 
-    name: str
-    size: int
     setting: str
-    median_ns: float
-    slowest: Measurement
-    baseline_ns: float | None
+    series: list[Series]
+    by_call: dict[str, dict[int, Cost]]
+    sizes: list[int]
+
+    def charts(self) -> list[Markup]:
+        return _chart("Time of a call, by the size pinned", self.series, lambda _, time: time, format_time)
 
 
-def setting_of(row: Measurement) -> str:
+@dataclass
+class Performance:
+    node: NodeFacts
+    copies: list[Copies]
+    calls: list[Calls]
+    others: list[Cost]  # round trips, and whatever else no curve or heat map shows
+    users: list[Cost]
+
+
+def performance_of(part: Report) -> Performance:
+    """Of one node."""
+    before = {id(pair.row): pair.reference_ns for pair in baseline_pairs(part)}
+    names = {flavor.name: flavor_name(flavor) for flavor in part.node.flavors}
+    rows = [row for row in part.measurements if not row.name.startswith((figures.PEER_PREFIX, figures.RACK_PREFIX))]
+
+    def flavor_of(row: Measurement) -> str:
+        return names.get(row.flavor or "", row.flavor or "") if len(names) != 1 else ""
+
+    sized = [row for row in rows if row.size]
+    copies = []
+    for (name, flavor), ours in _grouped((r for r in sized if r.name in _DIRECTIONS), lambda r: (r.name, r.flavor)):
+        theirs = [row for row in sized if row.name == CUMEMCPY_OF[name] and row.flavor in (flavor, None)]
+        title = ": ".join(filter(None, [flavor_of(ours[0]), _DIRECTIONS[name]]))
+        copies.append(_copies(title, ours, theirs, before))
+    copies.sort(key=lambda one: (one.title.rpartition(": ")[0], one.name == READ))
+
+    def setting(row: Measurement) -> str:
+        return ", ".join(filter(None, [flavor_of(row), _setting_of(row)]))
+
+    calls = [_calls(key, own, before) for key, own in _grouped((r for r in sized if r.name in API_CALLS), setting)]
+    drawn = {*API_CALLS, *_DIRECTIONS, *(CUMEMCPY_OF[one.name] for one in copies)}
+    rest = (row for row in rows if not (row.size and row.name in drawn))
+    costs = [_cost(key[1], own, before) for key, own in _grouped(rest, lambda r: (r.name, setting(r), r.size))]
+    order = list(dict.fromkeys([*_TITLES, *(cost.typical.name for cost in costs)]))
+    costs.sort(key=lambda cost: (order.index(cost.typical.name), cost.setting, cost.typical.size))
+    users = [cost for cost in costs if cost.typical.name.startswith(USER_PREFIX)]
+    return Performance(part.node, copies, calls, [cost for cost in costs if cost not in users], users)
+
+
+def _setting_of(row: Measurement) -> str:
     """What, beside its name and size, sets a measurement apart from the others on its GPU."""
-    words = [row.allocator, row.mapping_type, row.offset and f"offset {row.offset}"]
-    return ", ".join(word for word in [*words, row.far and "far socket"] if word)
+    words = [
+        row.allocator and _ALLOCATORS.get(row.allocator, row.allocator),
+        row.mapping_type and MAPPING_TYPES.get(row.mapping_type, row.mapping_type),
+        row.offset and f"offset {row.offset}",
+        row.far and "far socket",
+    ]
+    return ", ".join(word for word in words if word)
 
 
-def copies(part: Report) -> list[Copies]:
-    found = []
-    sized = [row for row in part.measurements if row.size > 0]
-    for flavor in dict.fromkeys(row.flavor for row in sized if row.name in _DIRECTIONS):
-        for name, direction in _DIRECTIONS.items():
-            if ours := [row for row in sized if row.name == name and row.flavor == flavor]:
-                theirs = [r for r in sized if r.name == CUMEMCPY_OF[name] and r.flavor in (flavor, None)]
-                title = f"{direction} ({flavor})" if flavor else direction
-                found.append(_copies(title, ours, theirs, part))
-    return found
-
-
-def _copies(title: str, ours: list[Measurement], theirs: list[Measurement], part: Report) -> Copies:
+def _copies(title: str, ours: list[Measurement], theirs: list[Measurement], before: _BaselineTimes) -> Copies:
     name = ours[0].name
-    settings = _by_setting(ours)
+    settings = {setting: _by_size(rows, before) for setting, rows in _main_first(ours)}
     series = [
-        Series(f"{name} ({setting})" if setting else name, color, "none", _medians(rows))
-        for (setting, rows), color in zip(settings.items(), _COLORS, strict=False)
+        Series(f"GDRCopy ({setting})" if setting else "GDRCopy", color, "none", _times(costs))
+        for (setting, costs), color in zip(settings.items(), COLORS, strict=False)
     ]
     main = next(iter(settings.values()))
-    gpus = list(dict.fromkeys(row.gpu for row in main))
-    if len(gpus) > 1:
-        slowest = {size: max(times) for size, times in _times(main).items()}
-        series.append(Series("the slowest GPU at each size", _COLORS[0], "1,3", slowest))
-    theirs = next(iter(_by_setting(theirs).values()), [])
-    if theirs:
-        series.append(Series(CUMEMCPY_OF[name], "#d55e00", "7,3", _medians(theirs)))
-    if before := [row for row in _baseline(part, main[0]) if row.size > 0]:
-        series.append(Series("baseline", "#444444", "3,3", _medians(before)))
+    if any(cost.rows[1:] for cost in main.values()):
+        slowest = {size: cost.rows[-1].median_ns for size, cost in main.items()}
+        series.append(Series("the slowest GPU at each size", COLORS[0], "1,3", slowest))
+    theirs = next((rows for _, rows in _main_first(theirs)), [])
+    cumemcpy = _by_size(theirs, before)
+    if cumemcpy:
+        series.append(Series("cuMemcpy", "#d55e00", "7,3", _times(cumemcpy)))
+    if baseline := {size: cost.baseline_ns for size, cost in main.items() if cost.baseline_ns}:
+        series.append(Series("baseline", "#444444", "3,3", baseline))
     rows = []
-    for gpu in gpus:
-        own = {row.size: row for row in main if row.gpu == gpu}
+    for gpu, measured in _grouped(_main_first(ours)[0][1], lambda row: row.gpu):
+        own = {row.size: row for row in measured}
         other = curve((row for row in theirs if row.gpu == gpu), CUMEMCPY_OF[name])
         peak = max(mib_per_second(size, row.median_ns) for size, row in own.items())
-        rows.append(CopyRow(gpu, own[min(own)], peak, bool(own.keys() & other.keys()), crossover(own, other)))
-    return Copies(title, series, rows)
+        rows.append(GpuRow(gpu, own[min(own)], peak, bool(own.keys() & other.keys()), crossover(own, other)))
+    return Copies(title, name, series, rows, main, cumemcpy)
 
 
-def costs(part: Report) -> list[Cost]:
-    """Every measurement that no curve or heat map shows: API calls, ping-pong, and a user's own."""
-    plotted = {row.name for row in part.measurements} & _DIRECTIONS.keys()
-    plotted |= {CUMEMCPY_OF[name] for name in plotted}
-    groups: dict[tuple[str, str, str, int], list[Measurement]] = defaultdict(list)
-    for row in part.measurements:
-        if not (row.name in plotted and row.size) and not row.name.startswith(PEER_PREFIX):
-            groups[row.flavor or "", row.name, setting_of(row), row.size].append(row)
-    found = []
-    baselines: dict[tuple[str, str, str], dict[int, float]] = {}
-    for (flavor, name, setting, size), rows in groups.items():
-        if (flavor, name, setting) not in baselines:
-            baselines[flavor, name, setting] = _medians(_baseline(part, rows[0]))
-        slowest = max(rows, key=lambda row: row.median_ns)
-        before = baselines[flavor, name, setting].get(size)
-        described = ", ".join(filter(None, [flavor, setting]))
-        found.append(Cost(name, size, described, _medians(rows)[size], slowest, before))
-    names = list(dict.fromkeys(cost.name for cost in found))
-    return sorted(found, key=lambda cost: (names.index(cost.name), cost.setting, cost.size))
-
-
-def _baseline(part: Report, like: Measurement) -> list[Measurement]:
-    """The baseline's rows for the same operation. An imported log may not say what it ran on."""
-    rows = [
-        row
-        for row in part.baseline_measurements
-        if comparable(row, msgspec.structs.replace(like, size=row.size))
-        and (row.flavor in (like.flavor, None) or like.flavor is None)
+def _calls(setting: str, rows: list[Measurement], before: _BaselineTimes) -> Calls:
+    by_name = dict(_grouped(rows, lambda row: row.name))
+    by_call = {name: _by_size(by_name[name], before) for name in API_CALLS if name in by_name}
+    series = [
+        Series(name, color, dashes, _times(costs))
+        for (name, costs), color, dashes in zip(by_call.items(), COLORS, DASHES, strict=False)
     ]
-    return [row for row in rows if row.node == like.node] or rows
+    return Calls(setting, series, by_call, sorted({row.size for row in rows}))
 
 
-def _by_setting(rows: Iterable[Measurement]) -> dict[str, list[Measurement]]:
-    """The rows of each setting, the main one first: near the GPU, and with the most points."""
-    groups: dict[str, list[Measurement]] = defaultdict(list)
+def _cost(setting: str, rows: list[Measurement], before: _BaselineTimes) -> Cost:
+    references = [before[id(row)] for row in rows if id(row) in before]
+    return Cost(setting, sorted(rows, key=lambda row: row.median_ns), median_high(references) if references else None)
+
+
+def _by_size(rows: list[Measurement], before: _BaselineTimes) -> dict[int, Cost]:
+    return {size: _cost("", own, before) for size, own in sorted(_grouped(rows, lambda row: row.size))}
+
+
+def _times(costs: dict[int, Cost]) -> dict[int, float]:
+    return {size: cost.typical.median_ns for size, cost in costs.items()}
+
+
+def _main_first(rows: list[Measurement]) -> list[tuple[str, list[Measurement]]]:
+    """The rows of each setting. The main one is near the GPU, and has the most points."""
+    return sorted(_grouped(rows, _setting_of), key=lambda item: (item[1][0].far, -len(item[1])))
+
+
+def _grouped(rows: Iterable[Measurement], key: Callable[[Measurement], _Key]) -> list[tuple[_Key, list[Measurement]]]:
+    groups: dict[_Key, list[Measurement]] = defaultdict(list)
     for row in rows:
-        groups[setting_of(row)].append(row)
-    return dict(sorted(groups.items(), key=lambda item: (item[1][0].placement == "far", -len(item[1]))))
+        groups[key(row)].append(row)
+    return list(groups.items())
 
 
-def _times(rows: Sequence[Measurement]) -> dict[int, list[float]]:
-    times: dict[int, list[float]] = defaultdict(list)
-    for row in rows:
-        times[row.size].append(row.median_ns)
-    return times
+def _chart(
+    title: str, series: Sequence[Series], value: Callable[[int, float], float], label: Callable[[float], str]
+) -> list[Markup]:
+    """A single size has its table alone."""
+    if all(len(one.nanoseconds) == 1 for one in series):
+        return []
+    from .charts import chart  # pygal is slow to import
 
-
-def _medians(rows: Sequence[Measurement]) -> dict[int, float]:
-    return {size: median(times) for size, times in _times(rows).items()}
+    return [chart(title, series, value, label)]

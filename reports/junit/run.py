@@ -1,41 +1,54 @@
 """A run as JUnit XML, which is red exactly when the verdict is not a pass."""
 
-import dataclasses
 from collections.abc import Iterator
 
-from pytest_gdrcopy.results.findings import counting
+from pytest_gdrcopy.results.findings import Finding, counting
 from pytest_gdrcopy.results.parts import split_by_node
-from pytest_gdrcopy.results.report import Case, Report, Rule, nodes_of
+from pytest_gdrcopy.results.report import Case, Report, Rule
 
-from ..environment import hardware, versions
+from ..causes import explanations_of
+from ..environment import gpu_label
+from . import properties
 from .xml import Entry, Result, Suite, to_xml
 
 
 def run_junit(report: Report) -> str:
     parts = split_by_node(report)
+    several = len(parts) > 1
     suites = []
     for part in parts:
-        entries = [*_findings(part), *map(_case, part.cases), *map(_rule, part.rules)]
-        entries = [*_verdict(report, part, entries), *entries]
-        name = part.node.name
-        if len(parts) > 1:
+        entries = [*_findings(part), *_cases(part), *map(_rule, part.rules)]
+        entries = [*_verdict(report, part, entries), *_scope(part), *entries]
+        if several:
             for entry in entries:
-                entry.name += f" @{name}"
-        # CI pages show a suite's name, and not its properties.
-        suites.append(Suite(f"{name} (SIMULATED)" if part.simulated else name, entries, _properties(part)))
+                entry.name = _on_node(entry.name, part.node.name)
+        shared = properties.of_the_run(report) | properties.of_a_node(part, several)
+        suites.append(Suite(_suite_name(part), entries, properties.short_names(part) | shared))
     return to_xml(suites)
 
 
 def global_properties(report: Report) -> dict[str, str]:
     """For pytest's own JUnit file, which has one suite for all nodes."""
-    properties = {"verdict": report.verdict, "simulated": str(report.simulated).lower()}
-    for node in nodes_of(report):
-        prefix = f"{node.name}." if report.other_nodes else ""
-        for flavor in node.flavors:
-            for field, value in dataclasses.asdict(flavor).items():
-                if field != "name" and value is not None:
-                    properties[f"{prefix}{flavor.name}.{field}"] = ",".join(value) if field == "defects" else str(value)
-    return {f"gdrcopy.{name}": value for name, value in properties.items()}
+    parts = split_by_node(report)
+    found = properties.of_the_run(report)
+    for part in parts:
+        found |= properties.of_a_node(part, len(parts) > 1)
+    return found
+
+
+def names_of(row: Finding | Rule, several: bool = False) -> tuple[str, str]:
+    """The `classname` and the `name` of a finding or a rule, in both files."""
+    return row.id.partition("::")[0], _on_node(row.id, row.node) if several else row.id
+
+
+def _on_node(name: str, node: str) -> str:
+    return f"{name} @{node}"
+
+
+def _suite_name(part: Report) -> str:
+    """CI pages show a suite's name, and not its properties."""
+    caveats = {"SIMULATED": part.simulated, "PARTIAL": part.scope and part.scope.partial}
+    return part.node.name + "".join(f" ({word})" for word, holds in caveats.items() if holds)
 
 
 def _verdict(report: Report, part: Report, entries: list[Entry]) -> Iterator[Entry]:
@@ -44,19 +57,45 @@ def _verdict(report: Report, part: Report, entries: list[Entry]) -> Iterator[Ent
         yield Entry("run", "run::verdict", "error", "incomplete: the run was cut short, or is still going")
     elif part.verdict != "pass" and not any(entry.result == "failure" for entry in entries):
         result: Result = "skipped" if report.verdict == "pass" else "error"
-        remedies = "\n".join(finding.remedy for finding in counting(part.findings, "inconclusive"))
-        yield Entry("run", "run::verdict", result, f"{part.verdict}: {part.reason}", remedies)
+        doubts = "\n\n".join(_explained(part, finding) for finding in counting(part.findings, "inconclusive"))
+        yield Entry("run", "run::verdict", result, f"{part.verdict}: {part.reason}", doubts)
+
+
+def _scope(part: Report) -> Iterator[Entry]:
+    if part.scope and part.scope.partial:
+        yield Entry("run", "run::scope", "skipped", part.scope.describe())
 
 
 def _findings(part: Report) -> Iterator[Entry]:
     for finding in counting(part.findings, "error"):
-        details = f"{finding.evidence}\n\nWhat to do: {finding.remedy}"
-        yield Entry("doctor", finding.id, "failure", finding.title, details)
+        yield Entry(*names_of(finding), "failure", finding.title, _explained(part, finding))
+
+
+def _explained(part: Report, finding: Finding) -> str:
+    lines = {
+        "Finding": finding.id,
+        "GPU": gpu_label(part.node, finding.gpu, finding.pci_address),
+        "Seen": finding.evidence,
+        "Impact": ". ".join(filter(None, [finding.impact, finding.consequence])),
+        "What to do": finding.remedy,
+        "See": finding.reference,
+    }
+    return "\n".join(f"{label}: {text}" for label, text in lines.items() if text)
+
+
+def _cases(part: Report) -> Iterator[Entry]:
+    explanations = explanations_of(part)
+    for case in part.cases:
+        entry = _case(case)
+        if case.outcome == "failed" and (finding := explanations.get(case.id)):
+            entry.details = f"{finding.title}\n{_explained(part, finding)}\n\n{entry.details}"
+        yield entry
 
 
 def _case(case: Case) -> Entry:
     path, _, name = case.id.partition("::")
     entry = Entry(path.removesuffix(".py").replace("/", "."), name or path, "passed", seconds=case.duration_s)
+    entry.properties = case.properties or {}
     if case.outcome == "failed":
         entry.result, entry.message, entry.details = "failure", case.message, case.details
     elif case.outcome != "passed":
@@ -67,27 +106,4 @@ def _case(case: Case) -> Entry:
 
 def _rule(rule: Rule) -> Entry:
     results: dict[str, Result] = {"passed": "passed", "failed": "failure", "not_applicable": "skipped"}
-    return Entry(rule.id.partition("::")[0], rule.id, results[rule.outcome], rule.message)
-
-
-def _properties(part: Report) -> dict[str, str]:
-    node = part.node
-    properties: dict[str, object] = {
-        "verdict": part.verdict,
-        "reason": part.reason,
-        "complete": part.complete,
-        "simulated": part.simulated,
-        "started": part.started,
-        "hardware": hardware(node),
-        "version.pytest-gdrcopy": part.tool_version,
-    }
-    for name, version in versions(node).items():
-        properties[f"version.{name.lower().replace(' ', '_')}"] = version
-    for flavor in node.flavors:
-        for key, value in dataclasses.asdict(flavor).items():
-            properties[f"flavor.{flavor.name}.{key}"] = ", ".join(value) if key == "defects" else value
-    return {
-        name: str(value).lower() if isinstance(value, bool) else str(value)
-        for name, value in properties.items()
-        if value not in (None, "")
-    }
+    return Entry(*names_of(rule), results[rule.outcome], rule.message)

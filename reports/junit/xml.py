@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 from xml.etree import ElementTree
 
@@ -23,6 +23,7 @@ class Entry:
     message: str = ""
     details: str = ""
     seconds: float = 0.0
+    properties: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass
@@ -39,9 +40,7 @@ def to_xml(suites: Sequence[Suite]) -> str:
     for suite in suites:
         skipped = str(sum(entry.result == "skipped" for entry in suite.entries))
         element = _add(root, "testsuite", name=suite.name, skipped=skipped, **_totals(suite.entries))
-        properties = _add(element, "properties")
-        for name, value in suite.properties.items():
-            _add(properties, "property", name=name, value=value)
+        _add_properties(element, suite.properties)
         for entry in suite.entries:
             # GitLab keeps only one testcase of a name, so a twin could hide a failure.
             seen[entry.classname, entry.name] += 1
@@ -63,11 +62,19 @@ def _totals(entries: Sequence[Entry]) -> dict[str, str]:
 
 def _add_entry(suite: ElementTree.Element, entry: Entry, name: str) -> None:
     case = _add(suite, "testcase", classname=entry.classname, name=name, time=f"{entry.seconds:.3f}")
+    if entry.properties:
+        _add_properties(case, entry.properties)
     text = _clean("\n\n".join(filter(None, [entry.message, entry.details])))
     if entry.result != "passed":
         _add(case, entry.result, message=entry.message).text = text  # GitLab shows the text alone
     elif text:
         _add(case, "system-out").text = text
+
+
+def _add_properties(parent: ElementTree.Element, properties: Mapping[str, str]) -> None:
+    element = _add(parent, "properties")
+    for name, value in properties.items():
+        _add(element, "property", name=name, value=value)
 
 
 def _add(parent: ElementTree.Element, tag: str, **attributes: str) -> ElementTree.Element:

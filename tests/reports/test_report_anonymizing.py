@@ -1,30 +1,46 @@
 import pytest
+from msgspec.structs import replace
 
 from pytest_gdrcopy.reports.publish import write_placeholder, write_report
 from pytest_gdrcopy.reports.storage.anonymizing import anonymized
 from pytest_gdrcopy.reports.storage.loading import load_report
+from pytest_gdrcopy.results.facts import FabricFacts, ImexFacts, ImexPeer, Problem, SetupFacts, Step
+from pytest_gdrcopy.results.scope import Scope
 
 from . import builders as b
 
 UUID = "1b2c3d4e-0000-1111-2222-333344445555"
 CLUSTER = "99999999-aaaa-bbbb-cccc-ddddeeeeffff"
 SECRETS = ["dgx17", "corp.example", "1652923004711", UUID, CLUSTER, "10.4.0.7", "rack-peer", "fd00::17", "golden"]
+SECRETS += ["chassis-42", "old-chassis", "tray9", "imex-tray", "acme labs", "alice", "/site/secret"]
 
 
 def secret_report():
-    facts = b.node("dgx17", 2, hostname="dgx17.corp.example", imex={"node_list": ["10.4.0.7", "rack-peer"]})
-    fabric = {"state": "complete", "cluster_uuid": CLUSTER, "health": None}
-    facts["gpus"][0] |= {"serial": "1652923004711", "uuid": f"GPU-{UUID}", "fabric": fabric}
-    facts["imex"] |= {"channels": [0], "daemon": "READY", "domain": None}
     text = f"DGX17.corp.example, /out/dgx17_1: 1652923004711 {UUID} 10.4.0.7:50000 rack-peer fd00::17 golden"
-    facts["problems"] = [{"step": "imex", "message": text}]
+    text += " chassis-42 old-chassis tray9 imex-tray acme labs /home/alice/lib"
+    imex = ImexFacts(node_list=["10.4.0.7", "rack-peer"], peers=[ImexPeer("imex-tray")])
+    facts = b.node("dgx17", 2, hostname="dgx17.corp.example", imex=imex, serial="chassis-42", unread={text: text})
+    facts.gpus[0].serial, facts.gpus[0].uuid = "1652923004711", f"GPU-{UUID}"
+    facts.gpus[0].fabric = FabricFacts("complete", CLUSTER)
+    facts.problems, facts.driver.log = [Problem(Step.FILES, text)], text
+    facts.environment = {"LD_LIBRARY_PATH": "/site/secret", "CUDA_VISIBLE_DEVICES": f"GPU-{UUID}"}
     report = b.busy_report(facts, text="plain")
-    for key, fields in {"cases": ("message", "details"), "findings": ("title", "evidence", "remedy")}.items():
-        for row in report[key]:
-            row |= dict.fromkeys(fields, text)
-    report["cases"][0]["id"] = "test_mine.py::test_host[dgx17]"
-    report["baseline_measurements"] = [row | {"node": "golden"} for row in report["baseline_measurements"]]
-    return report | {"command": f"pytest --gdr-report=/out/dgx17 # {text}", "reason": text}
+    for case in report.cases:
+        case.message = case.details = text
+        case.properties = {text: text, "serial": text, "name": text}
+    for finding in report.findings:
+        finding.title = finding.evidence = finding.remedy = finding.consequence = text
+    report.cases[0].id = "test_mine.py::test_host[dgx17]"
+    report.measurements += [
+        b.measurement("rack_write_memcpy", node="dgx17", peer_gpu=0, peer_node="tray9"),
+        b.measurement("user:test_mine[dgx17]", node="dgx17"),
+    ]
+    report.baseline_measurements = [replace(row, node="golden") for row in report.baseline_measurements]
+    report.baseline_nodes = [b.node("golden", serial="old-chassis")]
+    left_out = {"left_out_ids": {"dgx17": ["test_mine.py::test_other[dgx17]"]}, "left_out_gpus": {"dgx17": [1]}}
+    report.scope = Scope(partial=True, level="quick", selection=["-k", "dgx17"], **left_out)
+    report.info = {"customer": "acme labs"}
+    return replace(report, command=f"pytest --gdr-report=/out/dgx17 # {text}", reason=text)
 
 
 @pytest.mark.parametrize("write", [write_report, write_placeholder])
@@ -36,13 +52,36 @@ def test_no_file_names_the_machine(tmp_path, write):
 
     for file in (tmp_path / "hidden").iterdir():
         assert [secret for secret in SECRETS if secret in file.read_text().lower()] == [], file.name
-    assert {case["node"] for case in load_report(tmp_path / "hidden")["cases"]} == {"node-1"}
+    assert {case.node for case in load_report(tmp_path / "hidden").cases} == {"node-1"}
+
+
+def test_what_refers_to_a_node_follows_its_new_name():
+    report = anonymized(secret_report())
+    assert report.scope.of_node("node-1").left_out_gpus == {"node-1": [1]}
+    assert {row.node for row in report.baseline_measurements} == {report.baseline_nodes[0].name} == {"baseline-node-1"}
+    assert {row.peer_node for row in report.measurements} == {None, "node-3"}
+
+
+@pytest.mark.parametrize("given", ["--gdr-info=by=Al", "--gdr-info by=Al", "'--gdr-info=by=Al B'"])
+def test_a_short_cover_line_leaves_the_command(given):
+    report = anonymized(b.report(command=f"pytest {given} -q", info={"by": "Al"}))
+    assert "Al" not in report.command and report.command.endswith("by=[hidden]' -q")
+    assert report.info == {"by": "[hidden]"}
+
+
+@pytest.mark.parametrize("host", ["cuda", "quick", "default", "deb", "error"])
+def test_a_host_named_like_a_word_of_the_format_leaves_it_valid(tmp_path, host):
+    facts = b.node(host, problems=[Problem(Step.CUDA, "no")], setup=SetupFacts(packages="deb"))
+    facts.gpus[0].compute_mode = "default"
+    report = b.report(facts, findings=[b.finding()], scope=Scope(partial=False, level="quick"))
+    write_report(report, tmp_path, anonymize=True)
+    assert load_report(tmp_path).scope.level == "quick"
 
 
 def test_the_simulated_label_survives():
     rules = [b.rule(message="SIMULATED: 8 compared")]
     report = b.report(b.node("sim-persistent", simulated=True, hostname="simulated"), rules=rules)
-    assert anonymized(report)["rules"] == report["rules"]
+    assert anonymized(report).rules == report.rules
 
 
 def test_the_original_is_untouched():
@@ -54,18 +93,18 @@ def test_the_original_is_untouched():
 @pytest.mark.parametrize("host", ["gpu0", "pass", "gdrdrv", "test", "a", "node-1"])
 def test_a_host_with_a_common_name_spoils_nothing_else(host):
     report = anonymized(b.report(b.node(host)))
-    assert report["cases"] == b.report(b.node("node-1"))["cases"]
-    assert (report["verdict"], report["reason"]) == ("pass", "1 case passed")
-    assert report["node"]["flavors"] == [b.flavor()]
+    assert report.cases == b.report(b.node("node-1")).cases
+    assert (report.verdict, report.reason) == ("pass", "1 case passed")
+    assert report.node.flavors == [b.flavor()]
 
 
 def test_nodes_stay_apart_and_a_simulated_one_keeps_its_flavor():
     others = [b.node("gpu10"), b.node("sim-persistent", simulated=True, hostname="laptop")]
     case = b.case("failed", node="gpu10", message="gpu1, gpu10, laptop")
     report = anonymized(b.report(b.node("gpu1"), other_nodes=others, cases=[case]))
-    assert [node["name"] for node in report["other_nodes"]] == ["node-2", "sim-persistent"]
-    assert report["cases"][0]["node"] == "node-2"
-    assert report["cases"][0]["message"] == "node-1, node-2, sim-persistent"
+    assert [node.name for node in report.other_nodes] == ["node-2", "sim-persistent"]
+    assert report.cases[0].node == "node-2"
+    assert report.cases[0].message == "node-1, node-2, sim-persistent"
 
 
 @pytest.mark.parametrize(
@@ -77,4 +116,4 @@ def test_nodes_stay_apart_and_a_simulated_one_keeps_its_flavor():
     ],
 )
 def test_ssh_targets_leave_the_command(given, kept):
-    assert anonymized(b.report(command=given))["command"] == kept
+    assert anonymized(b.report(command=given)).command == kept

@@ -2,7 +2,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from pytest_gdrcopy.reports.junit.run import run_junit
+from pytest_gdrcopy.reports.junit.run import global_properties, names_of, run_junit
+from pytest_gdrcopy.results.scope import Scope
 
 from . import builders as b
 
@@ -14,7 +15,7 @@ def parse(report):
 def results(root):
     """Each testcase's name, and its failure, error or skip."""
     return {
-        case.get("name"): next((child.tag for child in case if child.tag != "system-out"), "passed")
+        case.get("name"): next((child.tag for child in case if child.tag not in ("system-out", "properties")), "passed")
         for case in root.iter("testcase")
     }
 
@@ -81,8 +82,54 @@ def test_a_suite_tells_what_it_ran_on():
     suite = parse(b.report(b.node("sim-persistent", simulated=True))).find("testsuite")
     properties = {one.get("name"): one.get("value") for one in suite.iter("property")}
     assert suite.get("name") == "sim-persistent (SIMULATED)"
-    assert properties.items() >= {"verdict": "pass", "simulated": "true", "version.gdrdrv": "2.5.1"}.items()
+    assert properties.items() >= {"verdict": "pass", "simulated": "true", "version.gdrdrv": "2.5.1 or 2.5.2"}.items()
     assert properties["flavor.gdrdrv.mapping_mode"] == "persistent"
+
+
+def properties_of(element):
+    return {one.get("name"): one.get("value") for one in element.iter("property")}
+
+
+@pytest.mark.parametrize("others", [[], [b.node("node02")]], ids=["one node", "two"])
+def test_both_files_have_the_same_properties(others):
+    report = b.report(other_nodes=others, scope=Scope(partial=False, level="quick"), info={"order": "17"})
+    own = global_properties(report)
+    assert {name: value for name, value in properties_of(parse(report)).items() if name.startswith("gdrcopy.")} == own
+    released = {"verdict": "pass", "simulated": "false", f"{'node01.' * len(others)}gdrdrv.mapping_mode": "persistent"}
+    new = {"scope": "the whole quick level, on every visible GPU", "partial": "false", "info.order": "17"}
+    assert {name: own[f"gdrcopy.{name}"] for name in released | new} == released | new
+
+
+def test_a_findings_name_does_not_depend_on_the_other_gpus():
+    first, second = b.finding("data-corruption", gpu=0), b.finding("data-corruption", gpu=1)
+    for findings in [first], [first, second]:
+        entry = parse(b.report(findings=findings)).find(".//testcase")
+        assert (entry.get("classname"), entry.get("name")) == names_of(first)
+    assert names_of(first) == ("doctor", "doctor::data-corruption[gpu0]")
+
+
+def test_a_partial_pass_says_so_where_ci_pages_show_it():
+    scope = Scope(partial=True, level="standard", selection=["-k", "read"], left_out=300)
+    root = parse(b.report(scope=scope))
+    assert root.find("testsuite").get("name") == "node01 (PARTIAL)"
+    assert results(root)["run::scope"] == "skipped"
+    assert root.find(".//skipped").get("message") == properties_of(root)["gdrcopy.scope"] == scope.describe()
+    assert "run::scope" not in results(parse(b.report(scope=Scope(partial=False, level="standard"))))
+
+
+def test_a_failed_case_carries_its_finding_and_its_traceback():
+    failed = b.case("failed", details="Traceback")
+    finding = b.finding("outlives", gpu=0, case=failed.id, impact="isolation", consequence="It leaks.")
+    text = parse(b.report(cases=[failed], findings=[finding])).find(".//failure").text
+    for line in "doctor::outlives[gpu0]", "gpu0 (0000:18:00.0)", "isolation. It leaks.", "modprobe", "Traceback":
+        assert line in text
+
+
+def test_a_users_properties_and_benchmark_are_there():
+    mine = b.measurement("user:enqueue", 0, 420.0)
+    root = parse(b.report(cases=[b.case(properties={"depth": "8"})], measurements=[mine]))
+    assert properties_of(root.find(".//testcase")) == {"depth": "8"}
+    assert properties_of(root)["gdrcopy.benchmark.user:enqueue[gpu0-gdrdrv].median_ns"] == "420.0"
 
 
 def test_endless_output_is_cut_in_the_middle():

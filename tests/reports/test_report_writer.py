@@ -1,6 +1,7 @@
 import errno
-import json
+import hashlib
 import os
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -9,6 +10,7 @@ import msgspec
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from prometheus_client.parser import text_string_to_metric_families
 
 from pytest_gdrcopy.reports.publish import write_placeholder, write_report
 from pytest_gdrcopy.reports.storage.files import write_atomically
@@ -16,7 +18,7 @@ from pytest_gdrcopy.reports.storage.loading import load_report
 
 from . import builders as b
 
-FILES = ["junit.xml", "report.html", "report.json"]
+FILES = ["junit.xml", "metrics.prom", "report.html", "report.json", "status.txt"]
 
 
 def disk_is_full(*_):
@@ -36,7 +38,9 @@ def test_the_placeholder_leaves_nothing_of_an_old_pass(tmp_path):
     write_placeholder(b.report(b.node("<new>", simulated=True), complete=False, cases=[]), tmp_path)
 
     assert sorted(os.listdir(tmp_path)) == FILES
-    assert (load_report(tmp_path)["verdict"], load_report(tmp_path)["complete"]) == ("inconclusive", False)
+    assert (load_report(tmp_path).verdict, load_report(tmp_path).complete) == ("inconclusive", False)
+    assert (tmp_path / "status.txt").read_text() == "inconclusive: SIMULATED: the run was cut short\n"
+    assert 'verdict="pass"} 0.0' in (tmp_path / "metrics.prom").read_text()
     assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors") == "1"
     assert "INCOMPLETE (SIMULATED): GDRCopy on &lt;new&gt;" in (tmp_path / "report.html").read_text()
 
@@ -49,15 +53,27 @@ def test_a_full_disk_does_not_leave_an_old_pass(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == []
 
 
-def test_the_placeholder_loads_no_engine(tmp_path):
-    script = (
-        "import json, pathlib, sys; from pytest_gdrcopy.reports.writer import write_placeholder\n"
-        "write_placeholder(json.load(sys.stdin), pathlib.Path('.'), anonymize=True)\n"
-        "print({'jinja2', 'pygal', 'msgspec'} & sys.modules.keys())"
-    )
-    report = json.dumps(b.report(complete=False))
-    loaded = subprocess.check_output([sys.executable, "-c", script], input=report, text=True, cwd=tmp_path)
-    assert loaded == "set()\n"
+def test_each_library_is_loaded_only_when_it_is_needed(tmp_path):
+    script = """
+import pathlib, sys
+from pytest_gdrcopy.reports import publish
+from pytest_gdrcopy.reports.storage.loading import load_report
+def loaded(): print(*sorted({"jinja2", "pygal", "prometheus_client"} & sys.modules.keys()))
+plain, charted = (load_report(pathlib.Path(name)) for name in ("plain.json", "charted.json"))
+loaded()
+publish.write_placeholder(plain, pathlib.Path("out"), anonymize=True); loaded()
+publish.write_report(plain, pathlib.Path("out")); loaded()
+publish.write_report(charted, pathlib.Path("out")); loaded()
+"""
+    b.save(b.report(measurements=[b.measurement()]), tmp_path / "plain.json")
+    b.save(b.busy_report(), tmp_path / "charted.json")
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=tmp_path).splitlines()
+    assert loaded == ["", "prometheus_client", "jinja2 prometheus_client", "jinja2 prometheus_client pygal"]
+
+
+def test_the_page_names_the_json_that_it_was_made_from(tmp_path):
+    write_report(b.busy_report(), tmp_path, anonymize=True)
+    assert hashlib.sha256((tmp_path / "report.json").read_bytes()).hexdigest() in (tmp_path / "report.html").read_text()
 
 
 def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
@@ -86,3 +102,5 @@ def test_any_text_from_a_node_gives_files_that_parse(tmp_path_factory, text):
     assert msgspec.json.decode((folder / "report.json").read_bytes())["verdict"] == "fail"
     assert ElementTree.parse(folder / "junit.xml").getroot().get("failures") == "3"
     assert not {"\0", "\x1b"} & set((folder / "report.html").read_text(encoding="utf-8"))
+    assert re.fullmatch(r"fail: [ !#-~]{1,194}\n", (folder / "status.txt").read_text())
+    assert list(text_string_to_metric_families((folder / "metrics.prom").read_text(encoding="utf-8")))
