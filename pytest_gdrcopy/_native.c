@@ -4,31 +4,56 @@
 /* The guard */
 
 static __thread __attribute__((tls_model("initial-exec"))) sigjmp_buf *volatile landing;
-static struct sigaction displaced_segv, displaced_bus;
 static int guards; /* protected by the GIL */
+
+/*
+ * Our handler stays installed, and an access checks that it still is. A handler that the program installs later may
+ * chain to ours. To stay in front of that one would make a loop, so it is displaced only during an access.
+ */
+static struct watch { int number, installed, overlaid; struct sigaction earlier, later; } watches[] = {{SIGSEGV}, {SIGBUS}};
+
+static void put_back_later_handler(struct watch *w) {
+    w->overlaid = 0;
+    sigaction(w->number, &w->later, NULL);
+}
 
 static void on_fault(int number, siginfo_t *info, void *context) {
     if (landing && info->si_code > 0) siglongjmp(*landing, number);
     /* Not ours: let it reach the handler that we displaced. */
-    sigaction(number, number == SIGSEGV ? &displaced_segv : &displaced_bus, NULL);
+    struct watch *w = &watches[number == SIGBUS];
+    if (w->overlaid) {
+        put_back_later_handler(w);
+    } else {
+        w->installed = 0;
+        sigaction(number, &w->earlier, NULL);
+    }
     if (info->si_code <= 0) raise(number);
 }
 
 static void raise_guard(void) {
+    static const struct sigaction ours = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER | SA_ONSTACK};
     if (guards++ > 0) return;
-    struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
-    sigaction(SIGSEGV, &action, &displaced_segv);
-    sigaction(SIGBUS, &action, &displaced_bus);
+    for (struct watch *w = watches; w < watches + 2; w++) {
+        struct sigaction found;
+        sigaction(w->number, &ours, &found);
+        if (found.sa_sigaction == on_fault) continue;
+        if (w->installed && found.sa_handler != SIG_DFL && found.sa_handler != w->earlier.sa_handler) {
+            w->later = found;
+            w->overlaid = 1;
+        } else {
+            w->earlier = found;
+            w->installed = 1;
+        }
+    }
 }
 
 static void lower_guard(void) {
     if (--guards > 0) return;
-    sigaction(SIGSEGV, &displaced_segv, NULL);
-    sigaction(SIGBUS, &displaced_bus, NULL);
+    for (struct watch *w = watches; w < watches + 2; w++)
+        if (w->overlaid) put_back_later_handler(w);
 }
 
-static int guarded(int (*body)(void *), void *argument) {
-    raise_guard();
+static int catch_faults(int (*body)(void *), void *argument) {
     sigjmp_buf here, *outer = landing;
     PyThreadState *state = PyEval_SaveThread();
     int result;
@@ -39,11 +64,39 @@ static int guarded(int (*body)(void *), void *argument) {
     }
     landing = outer;
     PyEval_RestoreThread(state);
+    return result;
+}
+
+static int guarded(int (*body)(void *), void *argument) {
+    raise_guard();
+    int result = catch_faults(body, argument);
     lower_guard();
     return result;
 }
 
-/* Swapping the handlers costs more than a small access, so a function that makes many swaps them once. */
+/*
+ * The two system calls cost more than a small copy, so accesses that follow a good one closely go without.
+ * For such a one to crash, a program must both replace the handler and free the GPU memory in that time,
+ * and the free alone takes longer.
+ */
+enum { CHECK_LASTS_NS = 50000 };
+
+static int guarded_in_series(int (*body)(void *), void *argument, u64 *checked_at) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    u64 now = time.tv_sec * 1000000000ULL + time.tv_nsec;
+    int check = now - *checked_at > CHECK_LASTS_NS;
+    if (check) {
+        raise_guard();
+        *checked_at = watches[0].overlaid || watches[1].overlaid ? 0 : now;
+    }
+    int result = catch_faults(body, argument);
+    if (result) *checked_at = 0;
+    if (check) lower_guard();
+    return result;
+}
+
+/* Checking the handlers costs more than a small access, so a function that makes many checks them once. */
 static PyObject *under_one_guard(PyObject *self, PyObject *function) {
     raise_guard();
     PyObject *result = PyObject_CallNoArgs(function);
@@ -52,24 +105,6 @@ static PyObject *under_one_guard(PyObject *self, PyObject *function) {
 }
 
 /* Accesses */
-
-#define MOVE(type) \
-    for (u64 at = 0; at < c->size; at += sizeof(type)) *(volatile type *)(c->to + at) = *(volatile type *)(c->from + at)
-
-static int move_words(void *argument) {
-    struct copy *c = argument;
-    switch (c->width) {
-        case 1: MOVE(uint8_t); break;
-        case 2: MOVE(uint16_t); break;
-        case 4: MOVE(uint32_t); break;
-        case 8: MOVE(uint64_t); break;
-        default: memmove((void *)c->to, (void *)c->from, c->size);
-    }
-    FENCE();
-    return 0;
-}
-
-static int copy_once(void *argument) { return call_copy(argument); }
 
 static PyObject *move(PyObject *self, PyObject *args) {
     struct copy c = {0};
@@ -92,10 +127,16 @@ static PyMethodDef methods[] = {
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_native", NULL, -1, methods};
 
+static int export(PyObject *module, void *function, const char *name) {
+    PyObject *capsule = PyCapsule_New(function, name, NULL);
+    int status = PyModule_AddObjectRef(module, strrchr(name, '.') + 1, capsule);
+    Py_XDECREF(capsule);
+    return status;
+}
+
 PyMODINIT_FUNC PyInit__native(void) {
     PyObject *module = PyModule_Create(&definition);
-    PyObject *guard = PyCapsule_New((void *)guarded, GUARD_CAPSULE, NULL);
-    if (module && PyModule_AddObjectRef(module, "guarded", guard) < 0) Py_CLEAR(module);
-    Py_XDECREF(guard);
+    if (module && (export(module, guarded, GUARD_CAPSULE) || export(module, guarded_in_series, SERIES_CAPSULE)))
+        Py_CLEAR(module);
     return module;
 }

@@ -27,6 +27,34 @@ static inline int call_copy(const struct copy *c) {
     return ((cuda_copy_fn)c->function)(c->to, c->from, c->size);
 }
 
+#define MOVE(type) \
+    for (u64 at = 0; at < c->size; at += sizeof(type)) *(volatile type *)(c->to + at) = *(volatile type *)(c->from + at)
+
+static inline int move_words(void *argument) {
+    struct copy *c = argument;
+    switch (c->width) {
+        case 1: MOVE(uint8_t); break;
+        case 2: MOVE(uint16_t); break;
+        case 4: MOVE(uint32_t); break;
+        case 8: MOVE(uint64_t); break;
+        default: memmove((void *)c->to, (void *)c->from, c->size);
+    }
+    FENCE();
+    return 0;
+}
+
+static inline int copy_once(void *argument) { return call_copy(argument); }
+
 /* Runs `body` without the GIL, and returns its result or minus the signal that stopped it. */
 typedef int (*guarded_fn)(int (*body)(void *), void *argument);
 #define GUARD_CAPSULE "pytest_gdrcopy._native.guarded"
+
+/* The same for many short accesses to one mapping, which keeps `checked_at` for it, starting from 0. */
+typedef int (*series_fn)(int (*body)(void *), void *argument, u64 *checked_at);
+#define SERIES_CAPSULE "pytest_gdrcopy._native.guarded_in_series"
+
+static inline void *import_guard(const char *capsule) {
+    PyObject *native = PyImport_ImportModule("pytest_gdrcopy._native");
+    Py_XDECREF(native);
+    return native ? PyCapsule_Import(capsule, 0) : NULL;
+}

@@ -75,6 +75,12 @@ class Buffer:
         kind = cu.CUmemRangeHandleType.CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD
         return int(self.device.call("cuMemGetHandleForAddressRange", self.address + offset, size, kind, 0))
 
+    @property
+    def __cuda_array_interface__(self) -> dict[str, object]:
+        """As bytes, for `torch.as_tensor` and `cupy.asarray`, which make no copy."""
+        self._check_live()
+        return {"version": 3, "shape": (self.size,), "typestr": "|u1", "data": (self.address, False), "strides": None}
+
     def free(self) -> None:
         with self._lock:
             self._check_live()

@@ -5,15 +5,18 @@ from __future__ import annotations
 import errno
 import threading
 from ctypes import byref, c_int, c_ulong
-from typing import TYPE_CHECKING, Any, Protocol
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
+from pytest_gdrcopy.cuda.arrays import Span, check_pinnable, span_of
 from pytest_gdrcopy.errors import ClosedError, check_unsigned
-from pytest_gdrcopy.hostmem import unmap_memory
+from pytest_gdrcopy.hostmem import check_range, unmap_memory
 from pytest_gdrcopy.results.versions import at_least
 
 from .abi import Attribute
 from .errors import ExportError, GdrError, UnsafeError
 from .pin import Pin
+from .shared_pages import SharedPages
 
 if TYPE_CHECKING:
     from .library import Library
@@ -27,11 +30,6 @@ _CANNOT_PIN = {
 }
 
 
-class Region(Protocol):
-    address: int
-    size: int
-
-
 class Connection:
     """From `Library.open`. libgdrapi is not thread-safe, so every call but the copies takes one lock."""
 
@@ -39,35 +37,32 @@ class Connection:
         self.library, self.handle = library, handle
         self.closed = False
         self.lock = threading.RLock()
-        self._quiet = threading.Condition(self.lock)  # notified when a mapping's last copy ends
         self.pins: dict[Pin, None] = {}
         self._abandoned: list[Mapping] = []
         using = c_int()
         if library.has("gdr_get_attribute"):  # before 2.6 it refuses the question, and leaves the 0
             library.unchecked("gdr_get_attribute", handle, Attribute.USING_DMABUF, byref(using))
         self.backend = "dmabuf" if using.value else "gdrdrv"
+        self._shared_pages = SharedPages(self)
 
     def pin(
         self,
-        memory: Region | int,
+        memory: object,
         size: int | None = None,
         *,
         offset: int = 0,
         flags: int | None = None,
         tokens: tuple[int, int] | None = None,
     ) -> Pin:
-        """Pin a buffer, or `size` bytes at an address. `flags` selects `gdr_pin_buffer_v2`."""
-        if getattr(memory, "freed", False):
-            raise ClosedError(f"{memory} has been freed")
-        if size is None:
-            if isinstance(memory, int):
-                raise TypeError("pinning an address takes a size")
-            size = memory.size - offset
+        """Pin a buffer, a framework's array, or `size` bytes at an address. `flags` selects `gdr_pin_buffer_v2`."""
+        # A buffer or an address goes to libgdrapi unchecked, so that a test can see what that refuses.
+        plain = _plain_span(memory, size)
+        span = _part(plain, size, offset) if plain else self._pinnable_span(memory, size, offset)
+        address, size = span.address, span.size
         if flags is not None and tokens is not None:
             raise TypeError("gdr_pin_buffer takes tokens and gdr_pin_buffer_v2 takes flags; neither takes both")
-        address = (memory if isinstance(memory, int) else memory.address) + offset
         token, va_space = tokens or (0, 0)
-        check_unsigned(64, address=address, size=size, token=token)
+        check_unsigned(64, token=token)
         check_unsigned(32, flags=flags or 0, va_space=va_space)
         call, extra = ("gdr_pin_buffer", (token, va_space)) if flags is None else ("gdr_pin_buffer_v2", (flags,))
         handle = c_ulong()
@@ -81,8 +76,16 @@ class Connection:
             if not handle.value:
                 raise GdrError(call, (address, size, *extra), 0, "It gave a null handle")
             pin = Pin(self, handle.value, address, size)
+            pin._owners.append(span.owner)
             self.pins[pin] = None
         return pin
+
+    def map(self, memory: object, size: int | None = None, *, offset: int = 0) -> Mapping:
+        """Pin and map exactly these bytes, at any alignment. `memory` stays alive until the unmap."""
+        span = self._pinnable_span(memory, size, offset)
+        with self.lock:
+            self._check_open()
+            return self._shared_pages.map(span)
 
     def attribute(self, attribute: int) -> int:
         check_unsigned(31, attribute=attribute)
@@ -110,7 +113,6 @@ class Connection:
                     pin.unpin()
                 else:
                     pin._retire(unmap=False)
-            self._check_open()
             with self.library._global_lock:
                 self.closed = True
                 self.library.connections.pop(self, None)
@@ -121,6 +123,14 @@ class Connection:
                 self.library.connections[self] = None  # stays listed, so that clean-up runs `_sweep`
         if status:
             raise GdrError("gdr_close", (), status)
+
+    def _pinnable_span(self, memory: object, size: int | None, offset: int) -> Span:
+        whole = _plain_span(memory, size) or span_of(memory)
+        if not isinstance(memory, int):
+            check_range(offset, size or 0, whole.size, "an array")
+        span = _part(whole, size, offset)
+        check_pinnable(self.library.driver, span)
+        return span
 
     def _sweep(self) -> None:
         """munmap the mappings that were left mapped. Before the close, gdrdrv could take one for a live pin's."""
@@ -160,3 +170,20 @@ class Connection:
 
     def __repr__(self) -> str:
         return f"<Connection {self.backend}{' closed' if self.closed else ''}>"
+
+
+def _plain_span(memory: Any, size: int | None) -> Span | None:
+    """Of an address, or of anything with `address` and `size`, such as a `Buffer`."""
+    if isinstance(memory, int):
+        if size is None:
+            raise TypeError("pinning an address takes a size")
+        return Span(memory, size)
+    if getattr(memory, "freed", False):
+        raise ClosedError(f"{memory} has been freed")
+    return Span(memory.address, memory.size, memory) if hasattr(memory, "address") else None
+
+
+def _part(whole: Span, size: int | None, offset: int) -> Span:
+    address, size = whole.address + offset, whole.size - offset if size is None else size
+    check_unsigned(64, address=address, size=size)
+    return replace(whole, address=address, size=size)

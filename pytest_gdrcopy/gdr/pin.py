@@ -15,6 +15,8 @@ from .mapping import Mapping
 if TYPE_CHECKING:
     from .connection import Connection
 
+_UNALIGNED = "Only a pin that starts on a 64 KiB boundary can be mapped. Connection.map takes any address"
+
 
 class Pin:
     """From `Connection.pin`."""
@@ -23,6 +25,7 @@ class Pin:
         self.connection, self.handle, self.address, self.size = connection, handle, address, size
         self.unpinned = False
         self.mappings: list[Mapping] = []  # at most one, unless the library is broken
+        self._owners: list[object] = []  # the arrays that must not be freed before the unpin
 
     def map(self, size: int | None = None, *, mapping_type: int | None = None) -> Mapping:
         """Map the first `size` bytes, by default all. `mapping_type` selects `gdr_map_v2`."""
@@ -35,8 +38,7 @@ class Pin:
             self._check_pinned()
             status = connection.library.unchecked(call, connection.handle, self.handle, byref(address), size, *extra)
             if status:
-                hint = "Only a pin that starts on a 64 KiB boundary can be mapped" if self.address % GPU_PAGE else ""
-                raise GdrError(call, (self.handle, size, *extra), status, hint)
+                raise GdrError(call, (self.handle, size, *extra), status, _UNALIGNED if self.address % GPU_PAGE else "")
             mapping = Mapping(self, address.value or 0, size)
             self.mappings.append(mapping)
         return mapping
@@ -61,16 +63,16 @@ class Pin:
             self._check_pinned()
             if self.mappings and not unmap:
                 self.connection._check_may_abandon()
-            if self._retire(unmap=unmap):
-                self.connection._call("gdr_unpin_buffer", self.handle)
+            self._retire(unmap=unmap)
+            self.connection._call("gdr_unpin_buffer", self.handle)
+            self._owners.clear()
 
-    def _retire(self, *, unmap: bool) -> bool:
-        """Stop all use of the handle. False if another thread got there while we waited for a copy."""
+    def _retire(self, *, unmap: bool) -> None:
+        """Stop all use of the handle."""
         while self.mappings:
             self.mappings[-1]._release(unmap=unmap)
-        first, self.unpinned = not self.unpinned, True
-        self.connection.pins.pop(self, None)
-        return first
+        self.unpinned = True
+        del self.connection.pins[self]
 
     def _call(self, function: str, out: object) -> None:
         with self.connection.lock:

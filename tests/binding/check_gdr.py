@@ -1,6 +1,7 @@
 """The libgdrapi binding, as a user's own tests: whatever Python does wrong must raise, and never crash."""
 
 import errno
+import logging
 import pickle
 import random
 import signal
@@ -93,6 +94,24 @@ def test_a_revoked_mapping_raises(gdr_mapping, gpu_buffer):
         with pytest.raises(MappingFault) as caught:
             access()
         assert caught.value.signal == signal.SIGBUS
+
+
+def test_each_call_is_logged_with_its_result(gdr, gpu_buffer, caplog):
+    with caplog.at_level(logging.DEBUG, "pytest_gdrcopy.gdr"), gdr.pin(gpu_buffer) as pin:
+        mapping = pin.map()
+        mapping.write(b"abc")
+        with pytest.raises(GdrError) as refusal:
+            pin.map()
+    calls = [(line.partition("(")[0], line.rpartition(" = ")[2]) for line in caplog.messages if line.startswith("gdr_")]
+    assert calls == [
+        ("gdr_pin_buffer", "0"),
+        ("gdr_map", "0"),
+        ("gdr_copy_to_mapping", "0"),
+        ("gdr_map", str(refusal.value.errno)),
+        ("gdr_unmap", "0"),
+        ("gdr_unpin_buffer", "0"),
+    ]
+    assert f"&{mapping.address:#x}" in caplog.text
 
 
 def test_threads_can_share_a_connection(gdr, gpu_buffer):

@@ -11,13 +11,17 @@ HERE = Path(__file__).parent
 
 
 def test_both_bindings_on_the_simulator(tmp_path):
-    files = str(HERE / "check_cuda.py"), str(HERE / "check_gdr.py")
+    files = [str(HERE / f"check_{name}.py") for name in ("cuda", "gdr", "arrays")]
     result = run_suite(tmp_path, "-p", "no:cacheprovider", "--gdr-sim=traditional,dmabuf,2.4.4", *files)
     assert result.status == 0, result
     written = {name for file in files for name in re.findall(r"(?m)^def (test_\w+)", Path(file).read_text())}
     assert {re.search(r"::(\w+)", case)[1] for case in result.cases("passed")} == written
     skipped = {re.search(r"::(\w+)", case)[1] for case in result.cases("not_applicable")}
-    assert skipped == {"test_an_error_names_the_call_its_arguments_and_the_errno", "test_a_revoked_mapping_raises"}
+    assert skipped == {
+        "test_an_error_names_the_call_its_arguments_and_the_errno",
+        "test_a_revoked_mapping_raises",
+        "test_a_revoked_array_raises",
+    }
 
 
 @pytest.mark.parametrize(
