@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -65,6 +66,13 @@ def run(folder, *command, **variables):
 
 def run_suite(folder, *arguments, **variables):
     return run(folder, *PYTEST, "--gdr-report=out", "--junitxml=junit.xml", *arguments, **variables)
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
 
 
 def has_gpu():

@@ -5,6 +5,8 @@ import signal
 from contextlib import suppress
 from multiprocessing.reduction import recv_handle, send_handle
 
+from pytest_gdrcopy.cuda import CudaError
+
 from .gpu_session import GpuSession
 from .peer import Peer, serve
 from .process import Channel, Child, ChildDied
@@ -21,24 +23,35 @@ class PeerForkServer:
             self._warm = self.new_peer()
         return self._warm
 
+    def warm_up(self) -> None:
+        with suppress(CudaError, ChildDied, OSError):  # the first case that needs the peer meets the error again
+            self.peer().gpu.free_memory()
+
     def new_peer(self) -> Peer:
         self._child.channel.send(None)
-        pid = self._child.receive()
+        if isinstance(pid := self._child.receive(), OSError):
+            raise pid
         return Peer(self, pid, Channel(recv_handle(self._child.channel)))
 
-    def kill_peer(self, pid: int) -> str:
+    def kill_peer(self, pid: int) -> ChildDied:
         """Kill a peer unless it is dead already, and say how it ended."""
         self._child.channel.send(pid)
-        return str(self._child.receive())
+        death: ChildDied = self._child.receive()
+        return death
 
 
 def _fork_peers(channel: Channel, gpu_session: GpuSession) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C in the worker's debugger reaches its whole group
     peers: dict[int, Child] = {}
     with suppress(EOFError):
         while True:
             pid = channel.recv()
             if pid is None:
-                peer = Child(lambda own: serve(own, gpu_session))
+                try:
+                    peer = Child(lambda own: serve(own, gpu_session))
+                except OSError as error:
+                    channel.send(error)
+                    continue
                 peers[peer.pid] = peer
                 channel.send(peer.pid)
                 send_handle(channel, peer.channel.fileno(), os.getppid())
@@ -49,4 +62,4 @@ def _fork_peers(channel: Channel, gpu_session: GpuSession) -> None:
                 try:
                     peer.receive()
                 except ChildDied as death:
-                    channel.send(str(death))
+                    channel.send(death)

@@ -1,4 +1,4 @@
-"""One process's hold on a GPU. The context and the library stay warm; the rest goes after each case."""
+"""One process's hold on a GPU. Contexts and the library stay warm; the rest goes after each case."""
 
 from contextlib import ExitStack
 from functools import cached_property
@@ -38,7 +38,7 @@ class GpuSession:
         if path not in self._libraries:
             self._libraries[path] = self.host.library(path or self.target.settings.library)
             safe = DefectCode.USE_AFTER_FREE not in self.target.flavor.defects
-            self._libraries[path]._may_abandon_mappings = safe or self.target.settings.allow_unsafe
+            self._libraries[path].may_abandon_mappings = safe or self.target.settings.allow_unsafe
         return self._libraries[path]
 
     def open_driver(self) -> DriverFile:
@@ -49,14 +49,11 @@ class GpuSession:
         """Unmap, unpin, close and only then free. A step that fails does not keep the others from running."""
         self.__dict__.pop("gdr", None)
         with ExitStack() as steps:  # they run in reverse
-            for ordinal, device in list(self._devices.items()):
-                if ordinal != self.target.gpu.ordinal:
-                    steps.callback(self._devices.pop(ordinal).close)
-                    continue
-                for buffer in list(device._buffers):
+            for device in self._devices.values():
+                for buffer in list(device.buffers):
                     steps.push(buffer)
             for library in self._libraries.values():
-                for connection in list(library._connections):
+                for connection in list(library.connections):
                     steps.push(connection)
             while self._files:
                 steps.callback(self._files.pop().close)

@@ -16,7 +16,7 @@ from pytest_gdrcopy.gdr import Connection, Library, Mapping, Pin
 from pytest_gdrcopy.host import Host
 
 from .gpu_session import GpuSession
-from .process import Channel, ChildDied
+from .process import Channel, ChildDied, name_in_logs
 
 if TYPE_CHECKING:
     from .fork_server import PeerForkServer
@@ -67,9 +67,9 @@ class Peer:
         if self.alive:
             self._gpu_session.release()
 
-    def _end(self) -> str:
+    def _end(self) -> ChildDied:
         if not self.alive:
-            return "is dead"
+            return ChildDied("is dead")
         self.alive = False
         death = self._fork_server.kill_peer(self.pid)
         self._channel.close()
@@ -83,7 +83,8 @@ class Peer:
                 send_handle(self._channel, fd, self.pid)
             answer = self._channel.recv_bytes()
         except (EOFError, OSError):
-            raise ChildDied(f"the peer {self._end()}") from None
+            death = self._end()
+            raise ChildDied(f"the peer {death}", death.signal) from None
         result, error = _load(answer, lambda number: _Proxy(self, number))
         if error:
             raise error
@@ -115,6 +116,7 @@ class _Proxy:
 
 def serve(channel: Channel, gpu_session: GpuSession) -> None:
     """The peer's side. A request is a call, None before an fd comes, or the number of an fd to send."""
+    name_in_logs(f"peer of {gpu_session.target.id}")
     objects: list[object] = [gpu_session]
 
     def keep(item: object) -> int | None:

@@ -3,9 +3,13 @@
 import contextlib
 import ctypes
 import faulthandler
+import logging
+import math
 import multiprocessing.connection
 import os
+import pickle
 import resource
+import select
 import signal
 import sys
 import time
@@ -16,6 +20,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import psutil
 
+from .limits import CannotFork, allow_the_usual_files
+
 if TYPE_CHECKING:
     Channel = multiprocessing.connection.Connection[Any, Any]
 else:
@@ -25,10 +31,27 @@ T = TypeVar("T")
 KILL_LIMIT = 15.0  # the GPU driver can take seconds to tear a context down
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _libc = ctypes.CDLL(None)
+_make_record = logging.getLogRecordFactory()
 
 
 class ChildDied(Exception):
     """The child gave no answer. The text completes the sentence "the process ..."."""
+
+    def __init__(self, text: str, signal: int | None = None) -> None:
+        super().__init__(text, signal)
+        self.signal = signal
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether someone asked it to end, as a batch system does with a job."""
+        return self.signal in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+
+    @property
+    def killed(self) -> bool:
+        return self.signal == signal.SIGKILL
 
 
 class ChildHung(ChildDied):
@@ -44,11 +67,17 @@ class Child:
         self._gone: bool | None = None
         if own_group:
             _libc.prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
+        if signal.getsignal(signal.SIGCHLD) is signal.SIG_IGN:  # inherited; the kernel would reap the child for us
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         parent = os.getpid()
+        self._connected = True
         flush_output()
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)  # CUDA and xdist have threads; we use none of them
-            self.pid = os.fork()
+            try:
+                self.pid = os.fork()
+            except OSError as error:
+                raise CannotFork(error.errno, error.strerror) from None
         if not self.pid:
             self.channel.close()
             _live(body, theirs, parent, own_group)
@@ -58,22 +87,42 @@ class Child:
                 os.setpgid(self.pid, self.pid)
 
     def receive(self, timeout: float | None = None) -> Any:
-        deadline = None if timeout is None else time.monotonic() + timeout
-        connected = True
-        while True:
-            # A grandchild can hold the channel open, so its end is no sure sign; look at the process too.
-            death = self._death()
-            try:
-                if connected and self.channel.poll(0 if death else 0.05):
-                    return self.channel.recv()
-            except (EOFError, OSError):
-                connected = False
-            if death:
-                raise ChildDied(death)
-            if deadline is not None and time.monotonic() > deadline:
+        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        while not self._has_message(0.05):
+            if time.monotonic() > deadline:
                 raise ChildHung(f"gave no answer in {timeout:g} s")
-            if not connected:
-                time.sleep(0.001)
+        return pickle.loads(self._message)
+
+    def poll(self) -> Any:
+        """The next message, or None if there is none yet."""
+        return pickle.loads(self._message) if self._has_message(0) else None
+
+    def send_signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(-self.pid if self._own_group else self.pid, number)
+
+    def _has_message(self, wait: float) -> bool:
+        if self._read(wait):
+            return True
+        # A grandchild can hold the channel open, so its end is no sure sign; look at the process too.
+        if death := self._death():
+            if self._read(0):
+                return True
+            raise death
+        if not self._connected:
+            time.sleep(0.001)
+        return False
+
+    def _read(self, wait: float) -> bool:
+        try:
+            readable = select.poll()
+            readable.register(self.channel, select.POLLIN)
+            if self._connected and readable.poll(1000 * wait):
+                self._message = self.channel.recv_bytes()
+                return True
+        except (EOFError, OSError):
+            self._connected = False
+        return False
 
     def kill_descendants(self) -> None:
         """Freeze it and end all that it started, so that it is the last to close the fds that it shared."""
@@ -81,30 +130,29 @@ class Child:
             os.killpg(self.pid, signal.SIGSTOP)
             family = [each for each in psutil.Process(self.pid).children(recursive=True) if _is_in(each, self.pid)]
             for each in family:
-                each.kill()
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
             deadline = time.monotonic() + KILL_LIMIT
             while any(map(_has_files, family)) and time.monotonic() < deadline:
                 time.sleep(0.001)
 
-    def kill(self, patience: float = 0) -> bool:
+    def kill(self, timeout: float = 0) -> bool:
         """Kill and reap it. False means that it is stuck in the kernel."""
         if self._gone is None:
-            who = -self.pid if self._own_group else self.pid
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(who, signal.SIGKILL)
+            self.send_signal(signal.SIGKILL)
             self.channel.close()
-            self._gone = _reap(who, max(patience, KILL_LIMIT))
+            self._gone = _reap(-self.pid if self._own_group else self.pid, max(timeout, KILL_LIMIT))
         return self._gone
 
-    def _death(self) -> str | None:
+    def _death(self) -> ChildDied | None:
         # Leave it unreaped, so that its number cannot be someone else's by the time that we kill it.
         status = os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
         if status is None:
             return None
         if status.si_code == os.CLD_EXITED:
-            return f"exited with status {status.si_status}"
+            return ChildDied(f"exited with status {status.si_status}")
         names = {int(number): number.name for number in signal.Signals}
-        return f"was killed by {names.get(status.si_status, f'signal {status.si_status}')}"
+        return ChildDied(f"was killed by {names.get(status.si_status, f'signal {status.si_status}')}", status.si_status)
 
     def __enter__(self) -> "Child":
         return self
@@ -133,6 +181,18 @@ def run_forked(function: Callable[[], T], *, timeout: float | None = None, quiet
     return result
 
 
+def name_in_logs(name: str) -> None:
+    """Say in each of our log records which process wrote it."""
+
+    def record(*arguments: Any, **keywords: Any) -> logging.LogRecord:
+        made = _make_record(*arguments, **keywords)
+        if made.name.startswith("pytest_gdrcopy"):
+            made.msg = f"[{name}, pid {made.process}] {made.msg}"
+        return made
+
+    logging.setLogRecordFactory(record)
+
+
 def flush_output() -> None:
     for stream in sys.stdout, sys.stderr:
         with contextlib.suppress(Exception):
@@ -150,6 +210,7 @@ def _live(body: Callable[[Channel], object], channel: Channel, parent: int, own_
         # A limit of 1, unlike 0, also stops a core that would be piped to a handler.
         hard = resource.getrlimit(resource.RLIMIT_CORE)[1]
         resource.setrlimit(resource.RLIMIT_CORE, (1 if hard else 0, hard))
+        allow_the_usual_files()
         if os.getppid() == parent:
             body(channel)
             status = 0
@@ -172,8 +233,8 @@ def _has_files(process: psutil.Process) -> bool:
     return False
 
 
-def _reap(who: int, patience: float) -> bool:
-    deadline = time.monotonic() + patience
+def _reap(who: int, timeout: float) -> bool:
+    deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
         try:
             if not os.waitpid(who, os.WNOHANG)[0]:

@@ -44,6 +44,7 @@ class Settings:
     policy: str | None = None
     baseline: str | None = None
     tolerance: float | None = None
-    # No option sets these two.
+    # No option sets these.
     fabric_required: bool = False  # by the policy
     share: tuple[int, int] = (0, 1)  # an MPI rank's number on its node, and how many ranks deal the GPUs among them
+    node_number: int = 0  # a simulated rank's node in its rack

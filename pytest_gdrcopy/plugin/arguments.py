@@ -1,5 +1,9 @@
 """Our options as pytest has them: on the command line, or else in the ini file."""
 
+import os
+import shlex
+from collections.abc import Iterator
+
 import pytest
 
 from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings, parse_value
@@ -9,6 +13,21 @@ from pytest_gdrcopy.options.table import OPTIONS, Option
 
 def typed_options(config: pytest.Config) -> list[Option]:
     return [option for option in OPTIONS.values() if _typed(config, option) is not None]
+
+
+def command_of(config: pytest.Config) -> str:
+    """With the arguments that pytest got from its ini file and the environment, in the order that it reads them."""
+    untyped = [*_options_from_the_ini(config), *config.getini("addopts"), *shlex.split(os.getenv("PYTEST_ADDOPTS", ""))]
+    return shlex.join(["pytest", *untyped, *map(str, config.invocation_params.args)])
+
+
+def _options_from_the_ini(config: pytest.Config) -> Iterator[str]:
+    """As they would be typed."""
+    for option in OPTIONS.values():
+        if _typed(config, option) is None and (given := _given(config, option)):
+            texts = given.value if isinstance(given.value, list) else [str(given.value)]
+            values = texts if option.kind == "repeated" else [",".join(texts)]
+            yield from (f"{option.flag}={value}" if option.form else option.flag for value in values)
 
 
 def read_settings(config: pytest.Config) -> Settings:

@@ -1,5 +1,7 @@
 """Which cases there are: parameters, upstream's names, levels and order."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,8 @@ from pytest_gdrcopy.markers import requires
 
 from .compat import keep_ids_as_they_are
 from .run import Run, target_of
-from .suite import NAME, SuiteFolder, in_suite, point_at_suite, suite_folder
+from .suite import CATALOGUE, NAME, Catalogue, SuiteFolder, in_suite, point_at_suite, suite_folder
+from .worker.steps import Stage, stage_of
 
 _ALLOCATORS = (
     pytest.param(Allocator.CUMEMALLOC, id="cumemalloc"),
@@ -24,6 +27,7 @@ class Collection:
         self._run = run
         self._folder = suite_folder()
         self._named = {arg.partition("::")[2].partition("[")[0] for arg in config.args if "::" in arg}
+        self._catalogue = config.stash[CATALOGUE] = Catalogue(self._is_worth_building)
         point_at_suite(config)
         keep_ids_as_they_are(config)
 
@@ -33,14 +37,14 @@ class Collection:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if "gdr_target" in metafunc.fixturenames:
-            self._add_targets(metafunc)
-
-    def _add_targets(self, metafunc: pytest.Metafunc) -> None:
+        if "gdr_target" not in metafunc.fixturenames:
+            return
         needs_gdrcopy = "gdr_library" in metafunc.fixturenames
         marks = [] if needs_gdrcopy else [pytest.mark.gdr_cuda_only]
-        targets = [pytest.param(t, id=t.id, marks=marks) for t in self._run.targets(needs_gdrcopy)]
-        metafunc.parametrize("gdr_target", targets, indirect=True)
+        targets = self._run.targets(needs_gdrcopy)
+        if metafunc.definition.get_closest_marker("gdr_rack"):
+            targets = targets[:1]  # it runs once for each rank
+        metafunc.parametrize("gdr_target", [pytest.param(t, id=t.id, marks=marks) for t in targets], indirect=True)
         chosen_by_the_test = any(
             "gpu_allocator" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize") if mark.args
         )
@@ -58,30 +62,50 @@ class Collection:
         if "gdr_peer" in getattr(item, "fixturenames", ()):
             item.add_marker(requires(requirements.PEER))
 
-    def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self._run.deselected.update(item.nodeid for item in filter(self._wanted, items))
-
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
-        if left_out := [item for item in items if not self._wanted(item)]:
+        wanted = {item: self._is_wanted(item) for item in items}
+        if left_out := [item for item in items if not wanted[item]]:
             config.hook.pytest_deselected(items=left_out)
-        # Each change of GPU or flavor costs a new worker and its context.
-        order = {target.worker_key: rank for rank, target in enumerate(self._run.targets(True))}
-        items[:] = sorted(
-            filter(self._wanted, items),
-            key=lambda item: order[target.worker_key] if (target := target_of(item)) else 0,
-        )
+        items[:] = sorted(filter(wanted.__getitem__, items), key=self._place)
 
-    def _wanted(self, item: pytest.Item) -> bool:
-        settings, marks = self._run.settings, {mark.name for mark in item.iter_markers()}
-        if "gdr_benchmark" in marks:
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """List the cases of the whole level, also those that were never collected, to tell later what did not run."""
+        if session.config.option.collectonly:
+            return
+        with suppress(pytest.Collector.CollectError):  # the scope then stays partial
+            expected: dict[str, list[str]] = {node.facts.name: [] for node in self._run.nodes}
+            for item in self._catalogue.every_item(session):
+                if (target := target_of(item)) and self._is_in_level(item.iter_markers(), of_suite=True):
+                    expected[target.node.name].append(item.nodeid)
+            self._run.expected = expected
+
+    def _place(self, item: pytest.Item) -> tuple[int, ...]:
+        """A change of node or flavor costs new workers. Cases that run with no other worker alive go GPU by GPU."""
+        stage, target = stage_of(item), target_of(item) or self._run.targets(True)[0]
+        node = next(at for at, node in enumerate(self._run.nodes) if node.facts is target.node)
+        flavor = next((at for at, each in enumerate(target.node.flavors) if each.name == target.flavor.name), 0)
+        return stage is Stage.RACK, node, flavor, stage, target.gpu.ordinal if stage >= Stage.OWN_TEST else 0
+
+    def _is_worth_building(self, name: str, marks: list[pytest.Mark]) -> bool:
+        return name in self._named or self._is_in_level(marks, of_suite=True)
+
+    def _is_wanted(self, item: pytest.Item) -> bool:
+        named = item.name.partition("[")[0] in self._named
+        return self._is_in_level(item.iter_markers(), of_suite=in_suite(item), named=named)
+
+    def _is_in_level(self, marks: Iterable[pytest.Mark], *, of_suite: bool, named: bool = False) -> bool:
+        settings, by_name = self._run.settings, {mark.name: mark for mark in marks}
+        if "gdr_rack" in by_name and not settings.mpi:
+            return False
+        if "gdr_benchmark" in by_name:
             return settings.benchmarks
-        if "gdr_capacity" in marks:
+        if "gdr_capacity" in by_name:
             return settings.capacity
-        if item.name.partition("[")[0] in self._named:
+        if named:
             return True
-        if "gdr_extended" in marks:
+        if "gdr_extended" in by_name:
             return settings.level == "extended"
-        if settings.level != "quick" or not in_suite(item) or "gdr_quick" in marks:
+        if settings.level != "quick" or not of_suite or by_name.keys() & {"gdr_quick", "gdr_rack"}:
             return True
-        return any(mark.args[0] in settings.consumers for mark in item.iter_markers("gdr_consumer"))
+        return "gdr_consumer" in by_name and by_name["gdr_consumer"].args[0] in settings.consumers

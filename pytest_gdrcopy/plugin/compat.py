@@ -1,5 +1,6 @@
 """Every use of a private part of pytest, pluggy, xdist and pytest-benchmark. A new release can break only this."""
 
+import os
 from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -49,9 +50,25 @@ def make_base_temp(config: pytest.Config) -> None:
     config._tmp_path_factory.getbasetemp()  # type: ignore[attr-defined]
 
 
-def read_capture(config: pytest.Config) -> tuple[str, str]:
-    capture = config.pluginmanager.getplugin("capturemanager")
-    return tuple(capture.read_global_capture()) if capture else ("", "")
+def capture_into(config: pytest.Config, stdout: int, stderr: int) -> None:
+    """Put these files under pytest's capture. A fork would otherwise share its parent's with every other fork."""
+    capturing = getattr(config.pluginmanager.getplugin("capturemanager"), "_global_capturing", None)
+    if capturing and config.getoption("capture") == "fd":
+        os.dup2(stdout, capturing.out.tmpfile.fileno())
+        os.dup2(stderr, capturing.err.tmpfile.fileno())
+
+
+def forget_output(item: pytest.Item) -> None:
+    """Before the item runs again."""
+    item._report_sections.clear()
+    item.user_properties.clear()
+
+
+def name_junit_case(config: pytest.Config, test_id: str, classname: str, name: str) -> None:
+    for plugin in config.pluginmanager.get_plugins():
+        if reporter_of := getattr(plugin, "node_reporter", None):
+            reporter_of(test_id).add_attribute("classname", classname)
+            reporter_of(test_id).add_attribute("name", name)
 
 
 def add_junit_properties(config: pytest.Config, properties: dict[str, str]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Literal, Protocol
 
 import pytest
 
@@ -40,15 +40,17 @@ class Run:
     job: Job | None = None
     # Whether a limit or the baseline would fail this figure, which is then worth measuring again.
     is_suspect: Callable[[Measurement, NodeFacts], bool] = lambda measurement, node: False
-    deselected: set[str] = field(default_factory=set)  # cases of this level that -k, -m and the like left out
+    expected: dict[str, list[str]] = field(default_factory=dict)  # by node, the IDs of the level's cases
+    shared_with: Literal["xdist", "mpi"] | None = None  # what started other pytest processes on this node
+    name_on_the_node: str = ""  # the same in each of them
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self, session: pytest.Session) -> None:
+    def pytest_sessionstart(self) -> None:
         if self.examined:
             return
         for node in self.nodes:
-            examine(node, self.settings, lambda: import_suite_ahead(session.config))
+            examine(node, self.settings, import_suite_ahead)
             absent = [finding for finding in node.findings if finding.code == GpuCode.GPU_NOT_FOUND]
             if absent and not (self.remote or self.job):
                 raise pytest.UsageError(f"--gdr-gpu: {absent[0].evidence}")

@@ -16,12 +16,13 @@ from .coexistence import Coexistence
 from .collection import Collection
 from .run import RUN, Run
 from .worker.runner import Runner
+from .worker.steps import SCHEDULING_MARKERS
 from .xdist.controller import Controller, is_controller
 from .xdist.worker import XdistWorker
 
 
 def activate(config: pytest.Config) -> None:
-    for marker in MARKERS:
+    for marker in *MARKERS, *SCHEDULING_MARKERS:
         config.addinivalue_line("markers", marker)
     pytest.register_assert_rewrite("pytest_gdrcopy.conformance")
     config.pluginmanager.import_plugin("pytest_gdrcopy.fixtures")
@@ -43,8 +44,6 @@ def activate(config: pytest.Config) -> None:
 
 
 def _new_run(config: pytest.Config) -> Run:
-    if config.getoption("usepdb", False) or config.getoption("trace", False):
-        raise pytest.UsageError("--pdb and --trace cannot go with -p gdrcopy: tests run in a worker process")
     try:
         settings = with_simulation_checked(read_settings(config))
     except OptionError as error:

@@ -1,8 +1,10 @@
 """The installed suite as pytest nodes, with IDs that hold no path, whatever the project's own settings."""
 
+import functools
 import importlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from types import ModuleType
@@ -15,6 +17,7 @@ NAME = "conformance"
 PACKAGE = f"pytest_gdrcopy.{NAME}"
 
 
+@functools.cache
 def suite_folder() -> Path:
     return Path(next(iter(importlib.import_module(PACKAGE).__path__)))
 
@@ -32,8 +35,8 @@ def point_at_suite(config: pytest.Config) -> None:
         config.args = [f"{suite_folder() / found[0]}{found[1]}" if found else own for own, found in pairs]
 
 
-def import_suite_ahead(config: pytest.Config) -> None:
-    for path in suite_folder().glob("test_*.py") if config.args == [PACKAGE] else []:
+def import_suite_ahead() -> None:
+    for path in suite_folder().glob("test_*.py"):
         with suppress(Exception):  # the collection will meet it again, and report it
             importlib.import_module(f"{PACKAGE}.{path.stem}")
 
@@ -52,9 +55,8 @@ def within_suite(config: pytest.Config, argument: str) -> tuple[str, str] | None
 
 class SuiteFolder(pytest.Directory):
     def collect(self) -> Iterator[pytest.Collector]:
-        paths = sorted(self.path.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path))
         ignored = [*(self.config.getoption("ignore") or []), *(self.config.getoption("ignore_glob") or [])]
-        for path in paths:
+        for path in _files_in(self.path):
             if any(fnmatch(f"{NAME}/{path.name}", pattern) for pattern in ignored):
                 continue
             if not self.ihook.pytest_ignore_collect(collection_path=path, config=self.config):
@@ -69,11 +71,45 @@ class SuiteModule(ImportedModule):
             vars(module).setdefault(name, getattr(fixtures, name))
         return module
 
+    def collect(self) -> list[pytest.Item | pytest.Collector]:
+        found = list(super().collect())
+        self.config.stash[CATALOGUE].modules[self.path] = [each for each in found if isinstance(each, pytest.Item)]
+        return found
+
+    def istestfunction(self, obj: object, name: str) -> bool:
+        """To parametrize a case of another level, only to drop it, would be a third of the collection's time."""
+        if not super().istestfunction(obj, name):
+            return False
+        marks = [*self.iter_markers(), *getattr(obj, "pytestmark", ())]
+        return self.config.stash[CATALOGUE].is_worth_building(name, marks)
+
     def funcnamefilter(self, name: str) -> bool:
         return name.startswith("test_")
 
     def classnamefilter(self, name: str) -> bool:
         return False
+
+
+@dataclass
+class Catalogue:
+    """The suite's items as its modules give them, before any option, plugin or conftest has chosen among them."""
+
+    is_worth_building: Callable[[str, list[pytest.Mark]], bool]
+    modules: dict[Path, list[pytest.Item]] = field(default_factory=dict)
+
+    def every_item(self, session: pytest.Session) -> Iterator[pytest.Item]:
+        folder = SuiteFolder.from_parent(session, path=suite_folder(), nodeid=NAME)
+        for path in _files_in(folder.path):
+            if path not in self.modules:
+                SuiteModule.from_parent(folder, path=path, nodeid=f"{NAME}/{path.name}").collect()
+            yield from self.modules[path]
+
+
+CATALOGUE = pytest.StashKey[Catalogue]()
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(folder.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path))
 
 
 def in_suite(item: pytest.Item) -> bool:

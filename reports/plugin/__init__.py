@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 import pytest
 
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Finding
 from pytest_gdrcopy.text import printable
 
 from ..storage.errors import InputError
@@ -33,6 +35,10 @@ def pytest_gdrcopy_configure(config: pytest.Config, run: "Run") -> None:
             run.settings, consumers=run.settings.consumers | gate.consumers, fabric_required=gate.requires_fabric
         )
     config.pluginmanager.register(Judge(config, run, config.stash[_OUTPUT], gate), "gdrcopy-judge")
+
+
+def pytest_gdrcopy_progress(config: pytest.Config, nodes: list[NodeFacts], findings: list[Finding]) -> None:
+    config.stash[_OUTPUT].show_progress(nodes, findings)
 
 
 def _load_gate(settings: "Settings") -> "Gate | None":

@@ -25,25 +25,35 @@ class ResultCollector:
         self.findings: list[Finding] = []
         self.measurements: list[Measurement] = []
         self.replays: dict[str, dict[str, list[Case]]] = defaultdict(lambda: defaultdict(list))  # by node, consumer
-        self.decided: set[tuple[str, str]] = set()
+        self._left_out: set[tuple[str, str]] = set()  # by something outside the suite
+        self._decided: set[tuple[str, str]] = set()
         self._cases: dict[tuple[str, str], Case] = {}
 
     @property
     def cases(self) -> list[Case]:
         return list(self._cases.values())
 
+    @property
+    def ran(self) -> list[Case]:
+        return [case for key, case in self._cases.items() if key in self._decided and key not in self._left_out]
+
+    def has(self, case: Case) -> bool:
+        return self._cases.get((case.node, case.id)) == case
+
     def record(self, report: pytest.TestReport, case_id: str, notes: CaseNotes) -> None:
         key = notes.node, case_id
         case = self._cases.get(key) or self._add(case_id, notes)
         case.duration_s = round(case.duration_s + report.duration, 6)
         self.findings += notes.findings
+        if notes.left_out:
+            self._left_out.add(key)
         self.measurements += (timed.measurement for timed in notes.timed)
         if report.user_properties:
             case.properties = {str(name): str(value) for name, value in report.user_properties}
         outcome = _outcome_of(report, notes)
         rank = _DECIDING_PHASE.index
-        if outcome and (key not in self.decided or rank(outcome) < rank(case.outcome)):
-            self.decided.add(key)
+        if outcome and (key not in self._decided or rank(outcome) < rank(case.outcome)):
+            self._decided.add(key)
             case.outcome, case.blocked_by = outcome, notes.blocked_by
             case.message = notes.recorded if outcome == "passed" else message_of(report)
             if outcome in ("failed", "waived", "tolerated"):

@@ -1,13 +1,12 @@
 """Ends a run with a verdict: the findings and rules as cases of their own, the report, and the exit status."""
 
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 import pytest
 
 from pytest_gdrcopy.bench.analysis import analyse
 from pytest_gdrcopy.node.consumers.verdicts import consumer_rows
-from pytest_gdrcopy.node.summary import explain
 from pytest_gdrcopy.plugin.notes import message_of, notes_of, tolerate
 from pytest_gdrcopy.plugin.run import Run
 from pytest_gdrcopy.results.codes.speed import SpeedCode
@@ -19,8 +18,10 @@ from pytest_gdrcopy.symptoms import by_root_cause
 
 from . import terminal
 from .benchmarks import BenchmarkBridge
+from .closing import announce
 from .collector import ResultCollector
 from .output import Output
+from .scope import scope_of
 
 if TYPE_CHECKING:
     from ..gate import Gate
@@ -34,6 +35,8 @@ class Judge:
         self._collector = ResultCollector()
         self._benchmarks = BenchmarkBridge(config, run.settings)
         self._report: Report | None = None
+        self._concluded = False
+        self._explained: set[str] = set()  # the failed tests that a finding speaks for
         self._judging = not any(
             config.getoption(o, False) for o in ("collectonly", "showfixtures", "show_fixtures_per_test")
         )
@@ -43,13 +46,15 @@ class Judge:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if self._report:
+        if self._concluded:
             return  # one of our own closing cases
         notes = notes_of(report)
         notes.node, case_id = notes.node or self._nodes()[0].name, notes.id or report.nodeid
         if report.failed and self._gate and (reason := self._gate.case_waiver(case_id)):
             tolerate(report, f"waived ({reason}): {message_of(report)}")
             notes.waived = True
+        if any(found.case for found in notes.findings if found.severity == "error"):
+            self._explained.add(report.nodeid)
         self._collector.record(report, case_id, notes)
         self._benchmarks.add(report.nodeid, notes.timed)
 
@@ -65,15 +70,15 @@ class Judge:
             complete = True
             return result
         finally:
-            if self._judging:
-                for name, outcome, text in _closing_cases(self._conclude(complete)):
-                    self._announce(session, name, outcome, text)
+            if self._judging and (report := self._conclude(complete)):
+                self._explained |= announce(session, report, self._collector.has)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if not self._judging or (session.exitstatus == pytest.ExitCode.USAGE_ERROR and not self._report):
+        if not self._judging or (session.exitstatus == pytest.ExitCode.USAGE_ERROR and not self._concluded):
             return
-        report = self._report or self._conclude(complete=False)
+        if not (report := self._report if self._concluded else self._conclude(complete=False)):
+            return
         # pytest's own reasons for not passing stand, unless the node has failed.
         if report.verdict == "fail" or session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = EXIT_STATUS[report.verdict]
@@ -82,14 +87,32 @@ class Judge:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> Generator[None]:
-        yield
+        with terminal.without_tracebacks(terminalreporter, self._explained if self._report else ()) as hidden:
+            yield
         if self._report:
-            terminal.summarize(terminalreporter, self._report, self._run, self._output.note)
+            hint = "-v shows the tracebacks" if hidden and any(found.case for found in self._report.findings) else ""
+            name_hosts = self._run.remote or self._run.job is not None
+            terminal.summarize(terminalreporter, self._report, [hint, self._output.note], name_hosts=name_hosts)
 
     def _nodes(self) -> list[NodeFacts]:
         return [tested.facts for tested in self._run.nodes]
 
-    def _conclude(self, complete: bool) -> Report:
+    def _conclude(self, complete: bool) -> Report | None:
+        """None on an MPI rank whose rows another rank judges."""
+        self._concluded = True
+        rows = self._own_rows(complete)
+        if not (report := self._run.job.gather(rows) if self._run.job else rows):
+            return None
+        if self._gate:
+            self._gate.judge(
+                report, [case for ids in (report.scope.left_out_ids.values() if report.scope else ()) for case in ids]
+            )
+        report.rules += [*self._benchmarks.rules(report.node.name), *_untested_consumers(report)]
+        report.verdict, report.reason = judge_report(report)
+        self._report = report
+        return report
+
+    def _own_rows(self, complete: bool) -> Report:
         nodes, collector = self._nodes(), self._collector
         report = self._output.blank_report(nodes)
         report.complete, report.info = complete, dict(self._run.settings.info)
@@ -97,11 +120,7 @@ class Judge:
         for node in nodes:
             report.consumers += consumer_rows(node, collector.replays[node.name], self._run.settings.consumers)
         report.findings = by_root_cause(self._findings(complete))
-        if self._gate:
-            self._gate.judge(report, sorted(self._run.deselected))
-        report.rules += [*self._benchmarks.rules(nodes[0].name), *_untested_consumers(report)]
-        report.verdict, report.reason = judge_report(report)
-        self._report = report
+        report.scope = scope_of(self._config, self._run, collector.ran, complete)
         return report
 
     def _findings(self, complete: bool) -> Iterator[Finding]:
@@ -115,30 +134,6 @@ class Judge:
             if self._run.settings.benchmarks and complete and not own and not counting(tested.findings, "error"):
                 yield finding(node.name, SpeedCode.NOTHING_MEASURED, "no benchmark was selected, or none applied")
         yield from self._collector.findings
-
-    def _announce(
-        self, session: pytest.Session, name: str, outcome: Literal["passed", "failed", "skipped"], text: str
-    ) -> None:
-        """Report a finding or a rule as a test, so that every other plugin sees it."""
-        hook, (group, _, title) = self._config.hook, name.partition("::")
-        location = group, None, title
-        detail: Any = {"passed": None, "failed": text, "skipped": (group, 1, f"Skipped: {text}")}[outcome]
-        session.testscollected += 1
-        hook.pytest_runtest_logstart(nodeid=name, location=location)
-        hook.pytest_runtest_logreport(report=pytest.TestReport(name, location, {}, outcome, detail, "call"))
-        hook.pytest_runtest_logreport(report=pytest.TestReport(name, location, {}, "passed", None, "teardown"))
-        hook.pytest_runtest_logfinish(nodeid=name, location=location)
-
-
-def _closing_cases(report: Report) -> Iterator[tuple[str, Literal["passed", "failed", "skipped"], str]]:
-    def named(node: str, name: str) -> str:
-        return f"{node}/{name}" if report.other_nodes else name
-
-    for error in counting(report.findings, "error"):
-        yield named(error.node, error.id), "failed", explain(error)
-    for rule in report.rules:
-        outcome = rule.outcome
-        yield (named(rule.node, rule.id), "skipped" if outcome == "not_applicable" else outcome, rule.message)
 
 
 def _untested_consumers(report: Report) -> Iterator[Rule]:

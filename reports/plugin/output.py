@@ -2,9 +2,9 @@
 
 import datetime
 import os
-import shlex
 import socket
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,15 @@ import pytest
 
 from pytest_gdrcopy.options.naming import own_node_name
 from pytest_gdrcopy.plugin import compat
-from pytest_gdrcopy.plugin.arguments import peek
+from pytest_gdrcopy.plugin.arguments import command_of, peek
 from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Finding
 from pytest_gdrcopy.results.report import Report, empty_report
 from pytest_gdrcopy.text import printable
 
 from .. import publish
 from ..junit.run import global_properties
+from .folder import claim
 
 
 class Output:
@@ -29,6 +31,7 @@ class Output:
         self._config, self._anonymize = config, bool(peek(config, "anonymize"))
         self._started = time.time()
         self._folder: Path | None = None
+        self._written = False
         folder, arguments = peek(config, "report"), config.known_args_namespace
         if not isinstance(folder, str) or arguments.collectonly or arguments.help:
             return
@@ -37,12 +40,20 @@ class Output:
         _keep_the_baseline(str(peek(config, "baseline") or ""), self._folder)
         node = NodeFacts(name, hostname=socket.gethostname(), simulated=bool(peek(config, "sim")))
         try:
+            config.add_cleanup(claim(self._folder, name).close)
             publish.write_placeholder(self.blank_report([node]), self._folder, anonymize=self._anonymize)
         except OSError as error:
             raise pytest.UsageError(printable(f"--gdr-report: cannot write to {folder}: {error.strerror}")) from None
 
+    def show_progress(self, nodes: list[NodeFacts], findings: list[Finding]) -> None:
+        if self._folder and not self._written:
+            report = self.blank_report(nodes)
+            report.findings = findings
+            with suppress(OSError):  # the last write says so
+                publish.write_placeholder(report, self._folder, anonymize=self._anonymize)
+
     def blank_report(self, nodes: list[NodeFacts]) -> Report:
-        report = empty_report(nodes[0], "run", shlex.join(["pytest", *map(str, self._config.invocation_params.args)]))
+        report = empty_report(nodes[0], "run", command_of(self._config))
         report.other_nodes = nodes[1:]
         report.simulated = any(node.simulated for node in nodes)
         started = datetime.datetime.fromtimestamp(self._started, datetime.timezone.utc)
@@ -51,6 +62,7 @@ class Output:
         return report
 
     def write(self, report: Report, benchmarks: dict[str, Any] | None) -> bool:
+        self._written = True
         compat.add_junit_properties(self._config, global_properties(report))
         if not self._folder:
             return True

@@ -1,49 +1,96 @@
 """The end of a run on the terminal: the figures, the findings, and the verdict."""
 
 import textwrap
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import pytest
 
 from pytest_gdrcopy.bench.table import tabulate
 from pytest_gdrcopy.node.consumers.verdicts import describe_consumers
 from pytest_gdrcopy.node.summary import describe_node, explain, headline
-from pytest_gdrcopy.plugin.run import Run
-from pytest_gdrcopy.results.findings import by_severity, counting
+from pytest_gdrcopy.results.findings import Finding, by_severity
 from pytest_gdrcopy.results.parts import split_by_node
-from pytest_gdrcopy.results.report import Report, nodes_of
-from pytest_gdrcopy.text import printable
+from pytest_gdrcopy.results.report import Report
+from pytest_gdrcopy.text import counted, printable
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_URGENT = "error", "inconclusive"
 
 
-def summarize(terminal: pytest.TerminalReporter, report: Report, run: Run, note: str) -> None:
+@contextmanager
+def without_tracebacks(terminal: pytest.TerminalReporter, explained: Collection[str]) -> Iterator[bool]:
+    """Keep these tests out of pytest's list of failures, as a finding speaks for them. Yields whether it did."""
+    shown = terminal.verbosity > 0 or terminal.config.getoption("tbstyle") != "auto"
+    everything: dict[str, list[Any]] = {
+        kind: rows for kind, rows in terminal.stats.items() if kind in ("failed", "error") and not shown
+    }
+    for kind, reports in everything.items():
+        terminal.stats[kind] = [report for report in reports if report.nodeid not in explained]
+    try:
+        yield not shown
+    finally:
+        terminal.stats.update(everything)
+
+
+def summarize(terminal: pytest.TerminalReporter, report: Report, notes: list[str], *, name_hosts: bool) -> None:
+    """With `name_hosts`, the run's header could not describe the nodes."""
     terminal.section("GDRCopy (SIMULATED: this says nothing about any hardware)" if report.simulated else "GDRCopy")
-    several = len(nodes_of(report)) > 1
-    verdicts = {part.node.name: (part.verdict, part.reason) for part in split_by_node(report)}
-    for tested in run.nodes:
-        lines = list(_about_node(report, tested.facts.name, verbose=terminal.verbosity > 0))
-        if run.remote:
-            lines[:0] = list(describe_node(tested.facts))[several:]
+    parts = split_by_node(report)
+    several = len(parts) > 1
+    for part in parts:
+        lines = list(_about_node(part, verbose=terminal.verbosity > 0))
+        if name_hosts:
+            lines[:0] = list(describe_node(part.node))[several:]
         if several:
-            verdict, reason = verdicts[tested.facts.name]
-            lines = [f"{tested.facts.name}: {verdict}: {reason}", *(textwrap.indent(line, "  ") for line in lines)]
+            heading = f"{part.node.name}: {part.verdict}: {part.reason}"
+            lines = [heading, *(textwrap.indent(line, "  ") for line in lines)]
         for line in lines:
             terminal.line(printable(line))
     for waiver in report.waivers:
         terminal.line(printable(f"waiver ({waiver.state}): {waiver.pattern}: {waiver.reason}"))
-    if note:
+    for note in filter(None, notes):
         terminal.line(printable(note))
-    label = f"verdict: {report.verdict}{' (simulated)' if report.simulated else ''}: {report.reason}"
-    terminal.line(printable(label), bold=True, **{_COLOURS[report.verdict]: True})
+    terminal.line(printable(verdict_line(report)), bold=True, **{_COLOURS[report.verdict]: True})
 
 
-def _about_node(report: Report, node: str, verbose: bool) -> Iterator[str]:
-    yield from tabulate([m for m in report.measurements if m.node == node])
-    findings = [finding for finding in report.findings if finding.node == node]
-    among_the_failures = counting(findings, "error")
-    for finding in by_severity(findings):
-        label = "waived" if finding.waived else finding.severity
-        urgent = label in ("error", "inconclusive") and finding not in among_the_failures
-        yield f"{label}: {explain(finding) if urgent or verbose else headline(finding)}"
-    yield from describe_consumers([row for row in report.consumers if row.node == node])
+def verdict_line(report: Report) -> str:
+    scope = f"; {report.scope.describe()}" if report.scope else ""
+    return f"verdict: {report.verdict}{' (simulated)' if report.simulated else ''}: {report.reason}{scope}"
+
+
+def _about_node(part: Report, verbose: bool) -> Iterator[str]:
+    yield from tabulate(part.measurements)
+    alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
+    for finding in by_severity(part.findings):
+        alike["waived" if finding.waived else finding.severity, finding.code].append(finding)
+    urgent = any(label in _URGENT for label, _ in alike)
+    lesser = []
+    for (label, code), findings in alike.items():
+        if verbose:
+            yield from (f"{label}: {explain(finding)}{_extent([finding])}" for finding in findings)
+        elif label in _URGENT:
+            yield f"{label}: {explain(findings[0])}{_extent(findings)}"
+        elif urgent:
+            lesser.append(f"[{code}]")
+        else:
+            yield f"{label}: {headline(findings[0])}{_other_gpus(findings)}"
+    if lesser:
+        yield f"less urgent, and explained by -v: {' '.join(lesser)}"
+    if verbose or not urgent:
+        yield from describe_consumers(part.consumers)
+
+
+def _extent(findings: list[Finding]) -> str:
+    """How far one cause reaches, in place of repeating it."""
+    cases = [case for finding in findings for case in finding.cases]
+    lines = [f"  also on: {', '.join(f'gpu{other.gpu}' for other in findings[1:])}"] if findings[1:] else []
+    if cases:
+        lines.append(f"  failed:  {cases[0]}" + (f", and {counted(len(cases) - 1, 'more case')}" if cases[1:] else ""))
+    return "".join(f"\n{line}" for line in lines)
+
+
+def _other_gpus(findings: list[Finding]) -> str:
+    return f" (also on {', '.join(f'gpu{other.gpu}' for other in findings[1:])})" if findings[1:] else ""

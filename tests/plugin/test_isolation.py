@@ -12,7 +12,7 @@ import pytest
 
 from pytest_gdrcopy.isolation.process import Child
 
-from ..running import ENVIRONMENT, PYTEST, Result, run_suite
+from ..running import ENVIRONMENT, PYTEST, Result, run_suite, wait_for
 
 TROUBLE = """
 import ctypes, os, time, warnings
@@ -131,13 +131,6 @@ def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.status() != psutil.STATUS_ZOMBIE
     return False
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 40
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def test_a_killed_worker_outlives_what_it_started():

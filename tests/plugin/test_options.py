@@ -1,12 +1,17 @@
+from pathlib import Path
+
 import pytest
 
-from pytest_gdrcopy.options.parsing import OptionError, OptionReader
+from pytest_gdrcopy.nodes import with_simulation_checked
+from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings
+from pytest_gdrcopy.options.table import OPTIONS
 
 from ..running import has_gpu, run_suite
 
 
 def settings(**options):
-    return OptionReader({name.replace("_", "-"): value for name, value in options.items()}.get).settings()
+    given = (Given(OPTIONS[name.replace("_", "-")], value, Path()) for name, value in options.items())
+    return with_simulation_checked(parse_settings(given))
 
 
 @pytest.mark.parametrize(

@@ -1,90 +1,94 @@
-"""The warm worker as the pytest process sees it."""
+"""A worker as the pytest process sees it."""
 
 import os
 import re
 import signal
 import time
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
-import pytest
-
-from pytest_gdrcopy.cuda import CudaError
-from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.hostmem import memory_file
-from pytest_gdrcopy.isolation.process import Child, ChildDied, ChildHung
-from pytest_gdrcopy.options.settings import CUDA_START_LIMIT
+from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied
 from pytest_gdrcopy.target import Target
 
-from .loop import WorkerLoop
+from .loop import SHOW_STACK, WorkerFiles
+from .messages import Retire, Retired
 
 _HARNESS_FRAME = re.compile(r'File ".*/(_pytest|pluggy|xdist|execnet|pytest_gdrcopy/plugin)/')
+_STACK_LIMIT = 1.0
+_MOST_BYTES = 1 << 20
+
+Serve = Callable[[Channel, Target, WorkerFiles], None]
 
 
 class WorkerHandle:
-    def __init__(
-        self, session: pytest.Session, make_host: Callable[[], Host], target: Target, warning_filters: list[Any]
-    ) -> None:
+    def __init__(self, serve: Serve, target: Target) -> None:
         self.target = target
-        self.last_words: str | None = None  # what went wrong as it stopped
-        self._warm = False
-        self._stacks = memory_file("stacks")
-        self._child = Child(
-            lambda channel: WorkerLoop(session, channel, make_host(), target, self._stacks, warning_filters).serve(),
-            own_group=True,
-        )
+        self._retiring = False
+        with ExitStack() as files:
+            self._files = WorkerFiles(*(_closed_with(files, memory_file(name)) for name in WorkerFiles._fields))
+            self.process = Child(lambda channel: serve(channel, target, self._files), own_group=True)
+            self._open_files = files.pop_all()
 
-    def warm_up(self, with_peer: bool) -> CudaError | None:
-        """Create the context. A cold start can be slow, so it has a limit of its own, outside any case's."""
-        if not self._warm:
-            self._send("warm_up", with_peer)
-            error: CudaError | None = self._child.receive(CUDA_START_LIMIT)
-            self._warm = error is None
-            return error
-        return None
+    def send(self, message: object) -> None:
+        with suppress(OSError):  # if it is dead, the next look at it says how it died
+            self.process.channel.send(message)
 
-    def run(self, index: int, next_index: int | None) -> Iterator[tuple[str, Any]]:
-        """What the case reports, as it goes. Raises ChildDied if it crashes or hangs."""
-        timeout = self.target.settings.timeout
-        deadline = time.monotonic() + timeout
-        self._send("run", index, next_index)
-        try:
-            while message := self._child.receive(deadline - time.monotonic()):
-                yield message
-        except ChildHung:
-            os.kill(self._child.pid, signal.SIGABRT)  # it prints its stack on the way out
-            with suppress(ChildDied):
-                while True:
-                    self._child.receive(1)
-            raise ChildHung(f"timed out after {timeout:g} s") from None
+    def ask_for_stack(self) -> None:
+        """It lives on, as its forks must die before it does."""
+        os.kill(self.process.pid, SHOW_STACK)
+        deadline, size = time.monotonic() + _STACK_LIMIT, 0
+        while time.monotonic() < deadline:
+            time.sleep(0.05)
+            if 0 < size == (size := os.fstat(self._files.stacks).st_size):
+                return
 
     def stack(self) -> str:
-        """Where it was when it died, without the harness."""
-        text = os.pread(self._stacks, 1 << 16, 0).decode(errors="replace").partition("\nExtension modules:")[0]
+        """Where it was when it died or hung, without the harness."""
         lines = []
         in_harness = False
-        for line in text.splitlines():
+        for line in _text_of(self._files.stacks).partition("\nExtension modules:")[0].splitlines():
             in_harness = line.startswith(" ") and (in_harness or bool(_HARNESS_FRAME.search(line)))
             if not in_harness and not line.startswith("Fatal Python error"):
                 lines.append(line)
         return "\n".join(lines).strip()
 
-    def stop(self, *, gently: bool) -> bool:
-        """Gently, it first tears down its fixtures of wider scope. False means that it is stuck in the kernel."""
-        try:
-            if gently:
-                self._send("retire")
-                self.last_words = self._child.receive(self.target.settings.timeout)
-            else:  # it may hold pins, and another process's last close of traditional ones can corrupt the kernel
-                self._child.kill_descendants()
-        except ChildDied as death:
-            self.last_words = f"tearing down its fixtures, it {death}"
-        finally:
-            gone = self._child.kill(self.target.settings.timeout)
-            os.close(self._stacks)
-        return gone
+    def output(self) -> tuple[str, str]:
+        """What its last case printed, and it did not live to report."""
+        return _text_of(self._files.stdout), _text_of(self._files.stderr)
 
-    def _send(self, *request: object) -> None:
-        with suppress(OSError):  # if it is dead, the receive says how it died
-            self._child.channel.send(request)
+    def begin_retiring(self) -> None:
+        """Ask it to tear down its fixtures of wider scope."""
+        self._retiring = True
+        self.send(Retire())
+
+    def end(self) -> str | None:
+        """Kill it, once it has retired if it was asked to. Returns what went wrong with that."""
+        error, idle = None, False
+        try:
+            while self._retiring and not idle:
+                if isinstance(message := self.process.receive(self.target.settings.timeout), Retired):
+                    error, idle = message.error, True
+        except ChildDied as death:
+            error = None if death.cancelled else f"tearing down its fixtures, it {death}"
+        finally:
+            if (
+                not idle
+            ):  # it may hold pins, and another process's last close of traditional ones can corrupt the kernel
+                self.process.kill_descendants()
+            self.process.send_signal(signal.SIGKILL)
+        return error
+
+    def reap(self) -> bool:
+        """False means that it is stuck in the kernel."""
+        with self._open_files:
+            return self.process.kill(self.target.settings.timeout)
+
+
+def _closed_with(stack: ExitStack, fd: int) -> int:
+    stack.callback(os.close, fd)
+    return fd
+
+
+def _text_of(fd: int) -> str:
+    return os.pread(fd, _MOST_BYTES, 0).decode(errors="replace")

@@ -1,37 +1,43 @@
 """Inside the worker: run cases on request, and send what they report to the pytest process."""
 
-import errno
 import faulthandler
+import logging
+import signal
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from pathlib import Path
-from types import TracebackType
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
+import msgspec
 import pytest
 
 from pytest_gdrcopy.cuda import CudaError
-from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
-from pytest_gdrcopy.gdr import ClosedError, GdrError, MappingFault
 from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.hostmem import keep_freed_heap
 from pytest_gdrcopy.isolation.fork_server import PeerForkServer
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.isolation.process import Channel, ChildDied, flush_output
+from pytest_gdrcopy.isolation.limits import shortage
+from pytest_gdrcopy.isolation.process import Channel, flush_output, name_in_logs
+from pytest_gdrcopy.node.diagnosis.whole_node import code_of_cuda_error
 from pytest_gdrcopy.plugin import compat
 from pytest_gdrcopy.plugin.notes import message_of
 from pytest_gdrcopy.plugin.run import target_of
 from pytest_gdrcopy.plugin.suite import in_suite
-from pytest_gdrcopy.results.codes.gpu import GpuCode
-from pytest_gdrcopy.results.findings import Inconclusive
+from pytest_gdrcopy.results.codes.run import RunCode
+from pytest_gdrcopy.results.findings import Finding, Inconclusive
 from pytest_gdrcopy.results.notes import CaseNotes
 from pytest_gdrcopy.symptoms import finding_for
-from pytest_gdrcopy.target import SMALL_BAR1, Target
+from pytest_gdrcopy.target import Target
 
+from . import messages, triage
 from .own_benchmarks import own_benchmark
+from .steps import Stage, stage_of
 
+log = logging.getLogger(__name__)
+SHOW_STACK = signal.SIGRTMIN + 1
 # Only the pytest process may talk to the terminal, to JUnit and to xdist.
 _REPORTING_HOOKS = (
     "pytest_runtest_logstart",
@@ -41,134 +47,204 @@ _REPORTING_HOOKS = (
 )
 
 
+class WorkerFiles(NamedTuple):
+    """Files in memory, which the pytest process reads if the worker dies."""
+
+    stacks: int
+    stdout: int
+    stderr: int
+
+
 class WorkerLoop:
+    """A fork of the pytest process. It runs pytest's own protocol, with itself as the only listener."""
+
     def __init__(
         self,
         session: pytest.Session,
         channel: Channel,
-        host: Host,
+        make_host: Callable[[], Host],
         target: Target,
-        stacks: int,
-        warning_filters: list[Any],
+        files: WorkerFiles,
     ) -> None:
-        faulthandler.enable(stacks, all_threads=True)
+        faulthandler.enable(files.stacks, all_threads=True)
+        faulthandler.register(SHOW_STACK, files.stacks, all_threads=True)
+        name_in_logs(f"worker of {target.id}")
         keep_freed_heap()
-        self.gpu_session = GpuSession(host, target)
-        self.fork_server = PeerForkServer(self.gpu_session)
         self.notes = CaseNotes()  # what is added to them travels with the next report
-        self._damaging = False
         self._session, self._config, self._channel = session, session.config, channel
-        # We were forked in the middle of some test, whose own filters must not apply to the others.
-        warnings.filters[:] = warning_filters  # type: ignore[index]
+        self._make_host, self._target = make_host, target
+        self._damaged = self._listening = False
+        self._round = ""
+        self._held_back: list[messages.Reported] | None = None  # of a round of --gdr-repeat that need not be the last
+        compat.capture_into(self._config, files.stdout, files.stderr)
         compat.remove_hook_implementations(self._config, _REPORTING_HOOKS)
         self._config.stash[WORKER] = self
-        self._registered = False
         self._config.pluginmanager.register(self)
-        self._registered = True
+        self._listening = True
+
+    @cached_property
+    def gpu_session(self) -> GpuSession:
+        return GpuSession(self._make_host(), self._target)
+
+    @cached_property
+    def fork_server(self) -> PeerForkServer:
+        return PeerForkServer(self.gpu_session)
 
     def serve(self) -> None:
-        commands: dict[str, Callable[..., object]] = {
-            "warm_up": self._warm_up,
-            "run": self._run,
-            "retire": self._retire,
-        }
         with suppress(EOFError):
             while True:
-                command, *arguments = self._channel.recv()
-                answer = commands[command](*arguments)
-                flush_output()
-                self._channel.send(answer)
+                match self._channel.recv():
+                    case messages.WarmUp(with_peer):
+                        self._send(messages.Warm(self._warm_up(with_peer)))
+                    case messages.RunCases(cases):
+                        self._run_batch(cases)
+                    case messages.Retire():
+                        self._send(messages.Retired(self._retire()))
 
-    def _warm_up(self, with_peer: bool) -> CudaError | None:
-        with ThreadPoolExecutor(1) as meanwhile:
-            if with_peer:  # if this fails, the first case that needs the peer meets the error again
-                meanwhile.submit(lambda: self.fork_server.peer().gpu.free_memory())
-            try:
-                self.gpu_session.gpu.free_memory()
-            except CudaError as error:
-                return error
+    def ask(self, question: messages.Asking | messages.Debugging) -> object:
+        self._send(question)
+        return self._channel.recv()
+
+    def _warm_up(self, with_peer: bool) -> Finding | None:
+        log.debug("creating a context%s", ", and the peer's" if with_peer else "")
+        try:
+            peers = self.fork_server  # before CUDA starts
+            meanwhile = threading.Thread(target=peers.warm_up if with_peer else None)
+            meanwhile.start()
+            self.gpu_session.gpu.free_memory()
+            meanwhile.join()
+        except Exception as error:
+            if reason := shortage(error):
+                return self._target.finding(RunCode.LOW_LIMITS, reason)
+            if isinstance(error, CudaError):
+                return self._target.finding(code_of_cuda_error(error.result, self._target.gpu), str(error))
+            raise
         return None
 
-    def _run(self, index: int, next_index: int | None) -> None:
+    def _run_batch(self, cases: list[tuple[int, int | None]]) -> None:
         items = self._session.items
-        try:
-            following = None if next_index is None else items[next_index]
-            self._config.hook.pytest_runtest_protocol(item=items[index], nextitem=following)
-        except pytest.exit.Exception as stop:
-            self._channel.send(("exit", (stop.msg, stop.returncode)))
-        except KeyboardInterrupt:
-            self._channel.send(("exit", ("KeyboardInterrupt", None)))
+        for index, next_index in cases:
+            try:
+                self._run(items[index], None if next_index is None else items[next_index])
+            except pytest.exit.Exception as stop:
+                return self._send(messages.Exiting(stop.msg, stop.returncode))
+            except KeyboardInterrupt:
+                return self._send(messages.Exiting("KeyboardInterrupt", None))
+            finally:
+                _save_coverage()
+            self._send(messages.Finished(self._damaged))
+            if self._damaged:
+                break
+        return None
+
+    def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        """With --gdr-repeat, the first round that does not pass is the case's result, or else the last."""
+        log.debug("running %s", item.nodeid)
+        if target_of(item) is None:
+            with suppress(OSError):  # the test may start CUDA by itself; if this fails, so does the next warm-up
+                _ = self.fork_server
+        rounds = self._target.settings.repeat
+        if rounds > 1 and stage_of(item) >= Stage.BENCHMARK:
+            rounds = 1
+        for number in range(1, rounds + 1):
+            self._held_back = [] if number < rounds else None
+            self._round = f"round {number} of {rounds}" if rounds > 1 else ""
+            self._config.hook.pytest_runtest_protocol(item=item, nextitem=nextitem)
+            if self._held_back is None:
+                return
+            compat.forget_output(item)
+            self._send(messages.Repeating())
 
     def _retire(self) -> str | None:
         try:
             compat.tear_down_for(self._session, None)
         except (Exception, pytest.fail.Exception) as error:
             return f"tearing down its fixtures raised {error!r}"
+        finally:
+            _save_coverage()
         return None
+
+    def _send(self, message: object) -> None:
+        flush_output()
+        self._channel.send(message)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         """The last test's `nextitem` may have been ruled out, and so never sent here."""
         compat.tear_down_for(self._session, item)
 
+    def pytest_enter_pdb(self) -> None:
+        self.ask(messages.Debugging())
+
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        error = call.excinfo.value if call.excinfo else None
-        if call.excinfo and isinstance(error, _SELF_EXPLANATORY):
-            _cut_at_the_binding(call.excinfo.tb)
+        if call.excinfo:
+            triage.hide_the_bindings_frames(call.excinfo)
         report = yield
-        if in_suite(item) and isinstance(error, CudaError) and error.result == OUT_OF_MEMORY:
-            error = Inconclusive(GpuCode.GPU_FULL, str(error))
-        if in_suite(item) and isinstance(error, GdrError) and self._lost_bar1_to_others(error):
-            error = Inconclusive(GpuCode.BAR1_FULL, str(error))
-        target = target_of(item)
-        if target and isinstance(error, Inconclusive):
-            self.notes.blocked_by = error.code.value
-            self.notes.findings.append(target.finding(error.code, error.evidence))
-        elif target and report.failed:
-            self.notes.findings += filter(
-                None, [finding_for(item, target, error, message_of(report), in_suite=in_suite(item))]
-            )
-        # An expected failure that the test announced itself leaves no damage behind.
-        self._damaging = report.failed or not (error is None or isinstance(error, _ANNOUNCED))
-        if call.when == "call" and (timed := own_benchmark(item, target, self.gpu_session.target.node)):
+        if call.excinfo or not report.passed:
+            self._explain(item, call.excinfo, report)
+        elif call.when == "call" and (timed := own_benchmark(item, target_of(item), self._target.node)):
             self.notes.timed.append(timed)
         return report
 
-    def _lost_bar1_to_others(self, error: GdrError) -> bool:
-        gpu = self.gpu_session.target.gpu
-        contested = gpu.other_processes != 0 and gpu.bar1_total is not None and gpu.bar1_total <= SMALL_BAR1
-        return contested and error.call.startswith("gdr_pin_buffer") and error.errno == errno.ENOMEM
+    def _explain(
+        self, item: pytest.Item, excinfo: pytest.ExceptionInfo[BaseException] | None, report: pytest.TestReport
+    ) -> None:
+        error, target, ours = excinfo.value if excinfo else None, target_of(item), in_suite(item)
+        # A skip or an expected failure that the test announced itself leaves no damage behind.
+        announced = isinstance(error, triage.ANNOUNCED)
+        self._damaged |= report.failed or not announced
+        if ours and announced and not triage.is_the_suites_own(excinfo):
+            self.notes.left_out = True
+        elif ours and error and not announced and not report.failed:  # only a waiver, which the report shows, excuses
+            report.outcome = "failed"
+            vars(report).pop("wasxfail", None)
+        if not (target and report.failed):
+            return
+        doubt = (
+            error if isinstance(error, Inconclusive) else triage.doubt_about(error, target) if ours and error else None
+        )
+        if doubt:
+            self.notes.blocked_by = doubt.code.value
+            self.notes.findings.append(target.finding(doubt.code, doubt.evidence))
+        elif found := finding_for(item, target, error, message_of(report), in_suite=ours):
+            found.evidence += f" (in {self._round})" if self._round else ""
+            self.notes.findings.append(found)
+        if self._round:
+            report.sections.append(("--gdr-repeat", f"it failed in {self._round}"))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         report.user_properties = [(name, _plain(value)) for name, value in report.user_properties]
         data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
-        flush_output()
-        self._channel.send(("report", (data, self.notes, self._damaging)))
-        self.notes.findings, self.notes.timed, self.notes.recorded, self.notes.blocked_by = [], [], "", None
+        notes = self.notes
+        message = messages.Reported(data, msgspec.structs.replace(notes))
+        notes.findings, notes.timed, notes.recorded, notes.blocked_by, notes.left_out = [], [], "", None, False
+        if self._held_back is not None and report.passed:
+            self._held_back.append(message)
+            return
+        for each in *(self._held_back or ()), message:
+            self._send(each)
+        self._held_back = None
 
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
-        if not self._registered:  # pluggy replays the run's earlier warnings to a new plugin
+        if not self._listening:  # pluggy replays the run's earlier warnings to a new plugin
             return
         # A class that was defined in a test cannot be pickled, so send its nearest base that can.
         category = next(base for base in warning_message.category.__mro__ if "<" not in base.__qualname__)
-        where = warning_message.filename, warning_message.lineno
-        self._channel.send(("warning", (str(warning_message.message), category, *where)))
+        self._send(
+            messages.Warned(str(warning_message.message), category, warning_message.filename, warning_message.lineno)
+        )
 
 
-# The bindings' own frames would only bury these.
-_SELF_EXPLANATORY = ChildDied, ClosedError, CudaError, GdrError, MappingFault
-_BINDINGS = tuple(str(Path(__file__).parents[2] / name) + "/" for name in ("cuda", "gdr", "isolation"))
-_ANNOUNCED = pytest.skip.Exception, pytest.xfail.Exception
 WORKER = pytest.StashKey[WorkerLoop]()
 
 
-def _cut_at_the_binding(entry: TracebackType) -> None:
-    while (inner := entry.tb_next) and not inner.tb_frame.f_code.co_filename.startswith(_BINDINGS):
-        entry = inner
-    entry.tb_next = None
+def _save_coverage() -> None:
+    """coverage.py saves as its process exits, which a worker never does."""
+    if (coverage := sys.modules.get("coverage")) and (measuring := coverage.Coverage.current()):
+        measuring.save()
 
 
 def _plain(value: object) -> object:

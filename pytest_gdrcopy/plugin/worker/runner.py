@@ -1,148 +1,177 @@
-"""Runs each case in the warm worker, and replaces the worker after anything that could have damaged it."""
+"""Runs the cases in workers, many GPUs at once, and reports them one by one in pytest's own order."""
 
 import gc
-import time
 import warnings
 from collections.abc import Generator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import pytest
 
 from pytest_gdrcopy.bench.lock import hold_node_lock
-from pytest_gdrcopy.isolation.process import ChildDied
-from pytest_gdrcopy.node.diagnosis.whole_node import code_of_cuda_error
+from pytest_gdrcopy.isolation.process import Channel
 from pytest_gdrcopy.plugin.run import Run, target_of
 from pytest_gdrcopy.requirements import PEER
-from pytest_gdrcopy.results.codes.gpu import GpuCode
-from pytest_gdrcopy.results.codes.run import RunCode
-from pytest_gdrcopy.results.findings import Finding, Inconclusive, finding
+from pytest_gdrcopy.results.findings import Inconclusive
 from pytest_gdrcopy.target import Target
 
-from .handle import WorkerHandle
-from .loop import WORKER
+from .loop import WORKER, WorkerFiles, WorkerLoop
+from .pool import Pool
 from .relay import CaseReporter
+from .steps import Blocked, Stage, Step, obstacle_to, stage_of
+from .turns import turn
 
 
 class Runner:
+    """pytest asks for one case at a time. Where the cases after it may run beside it, they start as well."""
+
     def __init__(self, config: pytest.Config, run: Run) -> None:
         self._config, self._run = config, run
-        self._worker: WorkerHandle | None = None
+        self._pool = Pool(run, self._serve, self._wants_peer)
         self._indices: dict[pytest.Item, int] = {}
+        self._started: dict[pytest.Item, Step] = {}  # and not yet reported
         self._last_with_a_peer: dict[tuple[str, int, str], int] = {}
         self._warning_filters: list[Any] = []
-        self._node_lock: ExitStack | None = None
+        self._turn = ExitStack()
+        self._benchmark_lock: ExitStack | None = None
 
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        self._session = session
         self._indices = {item: index for index, item in enumerate(session.items)}
         self._last_with_a_peer = {
             target.worker_key: index
             for item, index in self._indices.items()
-            if (target := target_of(item)) and "gdr_peer" in getattr(item, "fixturenames", ()) and PEER.holds(target)
+            if "gdr_peer" in getattr(item, "fixturenames", ()) and (target := target_of(item)) and PEER.holds(target)
         }
         self._warning_filters = list(warnings.filters)
         gc.freeze()  # or each fork's collector would copy every page of what has been collected
         try:
             result = yield
-            self._stop(gently=True)
+            self._pool.stop(gently=True)
             return result
         except (session.Failed, session.Interrupted):
-            self._stop(gently=True)
+            self._pool.stop(gently=True)
+            raise
+        except KeyboardInterrupt:
+            self._pool.stop(gently=False)
+            self._report_what_has_finished()
             raise
         finally:
-            self._stop(gently=False)
-            if self._node_lock:
-                self._node_lock.close()
+            self._pool.stop(gently=False)
+            self._turn.close()
+            self._release_the_benchmark_lock()
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> bool | None:
         if WORKER in self._config.stash:
             return None  # we are the worker, and pytest's own protocol takes it from here
-        target = target_of(item)
-        reporter = CaseReporter(item, target, self._run)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        if not (target and self._is_ruled_out(item, target, reporter)):
-            self._run_in_worker(item, nextitem, target, reporter)
+        if item not in self._started:
+            self._start(item, nextitem)
+        self._report(self._started.pop(item))
+        if not self._started:
+            self._turn.close()
+        return True
+
+    def _report(self, step: Step) -> None:
+        reporter = CaseReporter(step.item, step.target, self._run)
+        while step.events or not step.done:
+            if step.events:
+                reporter.relay(step.events.popleft())
+            else:
+                self._pool.advance()
         reporter.finish()
-        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
-        return True
+        step.item.ihook.pytest_runtest_logfinish(nodeid=step.item.nodeid, location=step.item.location)
 
-    def _is_ruled_out(self, item: pytest.Item, target: Target, reporter: CaseReporter) -> bool:
-        needs = [need for mark in item.iter_markers("gdr_requires") for need in mark.args]
-        # On a broken node the facts that requirements rest on are unknown, so blocked comes first.
-        if cause := self._run.blocker(target):
-            reporter.blocked(cause)
-        elif unmet := [need.description for need in needs if not need.holds(target)]:
-            reporter.not_applicable(f"needs {unmet[0]}")
-        elif cause := self._run.blocker(target, tuple(code for need in needs for code in need.blocked_by)):
-            reporter.blocked(cause)
-        else:
-            return False
-        return True
+    def _report_what_has_finished(self) -> None:
+        """A failure on a GPU that was ahead of the others must not be lost with the run."""
+        for step in [step for step in self._started.values() if step.done]:
+            step.item.ihook.pytest_runtest_logstart(nodeid=step.item.nodeid, location=step.item.location)
+            with suppress(pytest.exit.Exception):
+                self._report(step)
 
-    def _run_in_worker(
-        self, item: pytest.Item, nextitem: pytest.Item | None, target: Target | None, reporter: CaseReporter
-    ) -> None:
-        if self._worker and not self._suits(target):
-            self._stop(gently=True)
-        if self._worker is None:
-            chosen = target or self._run.targets(True)[0]
-            self._worker = WorkerHandle(
-                item.session, self._run.node_of(chosen).make_host, chosen, self._warning_filters
-            )
-        if target and (cause := self._prepare(self._worker, item, target)):
-            self._run.node_of(target).findings.append(cause)
-            reporter.blocked(cause)
-            self._stop(gently=False)
+    def _start(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
+        first = self._step(item)
+        steps = [first, *self._beside(first)]
+        self._started.update((step.item, step) for step in steps)
+        if len(steps) == 1 and (obstacle := obstacle_to(first, self._run) or self._lock_for_benchmarks(first)):
+            first.end(obstacle)
             return
-        stays = nextitem is not None and self._suits(target_of(nextitem))
-        started = time.monotonic()
-        try:
-            for kind, content in self._worker.run(
-                self._indices[item], self._indices[nextitem] if nextitem and stays else None
-            ):
-                reporter.relay(kind, content)
-        except ChildDied as death:
-            stack = self._worker.stack()
-            self._stop(gently=False)
-            reporter.died(f"the worker {death}", stack, time.monotonic() - started)
-        except BaseException:
-            self._stop(gently=False)
-            raise
-        else:
-            if reporter.damaged:
-                self._stop(gently=True)
+        self._clear_the_node(first)
+        following: dict[object, int] = {}
+        for step in reversed(steps):
+            key = step.target and step.target.worker_key
+            step.next_index, following[key] = following.get(key), step.index
+        if len(steps) == 1 and nextitem and _same_worker(first.target, target_of(nextitem)):
+            first.next_index = self._indices[nextitem]
+        for step in steps:
+            self._pool.lane_for(step.target).waiting.append(step)
 
-    def _prepare(self, worker: WorkerHandle, item: pytest.Item, target: Target) -> Finding | None:
-        """Get the context, and for a benchmark the node. Returns what stands in the way."""
-        try:
-            if item.get_closest_marker("gdr_benchmark") and not (self._node_lock or target.node.simulated):
-                self._node_lock = hold_node_lock()
-            error = worker.warm_up(with_peer=self._indices[item] <= self._last_with_a_peer.get(target.worker_key, -1))
-        except Inconclusive as doubt:
-            return finding(target.node.name, doubt.code, doubt.evidence)
-        except ChildDied as death:
-            return finding(
-                target.node.name, GpuCode.CUDA_BROKEN, f"creating a context, the worker {death}", target.gpu.ordinal
+    def _step(self, item: pytest.Item) -> Step:
+        return Step(item, self._indices[item], target_of(item), stage_of(item))
+
+    def _beside(self, first: Step) -> Generator[Step]:
+        if first.stage is not Stage.TOGETHER or self._one_case_at_a_time():
+            return
+        for item in self._session.items[first.index + 1 :]:
+            step = self._step(item)
+            if step.stage is not Stage.TOGETHER or not _same_node(first.target, step.target) or item in self._started:
+                return
+            yield step
+
+    def _one_case_at_a_time(self) -> bool:
+        """Under `-n`, xdist chooses the next case. The rest write to the terminal from the worker."""
+        option = self._config.option
+        live = any(getattr(option, name, None) for name in ("usepdb", "trace", "setupshow", "log_cli_level"))
+        return live or self._run.shared_with == "xdist"
+
+    def _clear_the_node(self, step: Step) -> None:
+        own = self._pool.lane_for(step.target)
+        if step.stage >= Stage.OWN_TEST or self._run.shared_with == "xdist":
+            self._pool.stop(gently=True, keep=lambda lane: lane is own)
+        else:
+            self._pool.stop(
+                gently=True, keep=lambda lane: not lane.worker or _same_node(lane.worker.target, step.target)
             )
-        if error:
-            return finding(
-                target.node.name, code_of_cuda_error(error.result, target.gpu), str(error), target.gpu.ordinal
-            )
+        # Every rank takes part in a case across nodes, so none may wait for another's turn to end.
+        if self._run.shared_with and step.stage is not Stage.RACK:
+            alone = step.stage in (Stage.ALONE, Stage.BENCHMARK)
+            self._turn.enter_context(turn(self._run.name_on_the_node, alone=alone))
+
+    def _lock_for_benchmarks(self, step: Step) -> Blocked | None:
+        """Keeps other runs' benchmarks off the node while ours last."""
+        target = step.target
+        if step.stage is not Stage.BENCHMARK:
+            self._release_the_benchmark_lock()
+        elif target and not (self._benchmark_lock or target.node.simulated):
+            try:
+                self._benchmark_lock = hold_node_lock()
+            except Inconclusive as doubt:
+                cause = target.finding(doubt.code, doubt.evidence)
+                cause.gpu = cause.backend = cause.pci_address = None
+                self._run.node_of(target).findings.append(cause)
+                return Blocked(cause)
         return None
 
-    def _suits(self, target: Target | None) -> bool:
-        return self._worker is not None and (target is None or target.worker_key == self._worker.target.worker_key)
+    def _release_the_benchmark_lock(self) -> None:
+        if self._benchmark_lock:
+            self._benchmark_lock.close()
+            self._benchmark_lock = None
 
-    def _stop(self, *, gently: bool) -> None:
-        worker, self._worker = self._worker, None
-        if worker is None:
-            return
-        node, gpu = self._run.node_of(worker.target), worker.target.gpu.ordinal
-        if not worker.stop(gently=gently):
-            node.findings.append(
-                finding(node.facts.name, RunCode.WORKER_STUCK, "it outlived SIGKILL; its GPU is left alone", gpu)
-            )
-        elif worker.last_words:
-            node.findings.append(finding(node.facts.name, RunCode.TEARDOWN_FAILED, worker.last_words, gpu))
+    def _wants_peer(self, step: Step) -> bool:
+        return step.target is not None and step.index <= self._last_with_a_peer.get(step.target.worker_key, -1)
+
+    def _serve(self, channel: Channel, target: Target, files: WorkerFiles) -> None:
+        # We were forked in the middle of some test, whose own filters must not apply to the others.
+        warnings.filters[:] = self._warning_filters  # type: ignore[index]
+        WorkerLoop(self._session, channel, self._run.node_of(target).make_host, target, files).serve()
+
+
+def _same_node(one: Target | None, other: Target | None) -> bool:
+    return one is not None and other is not None and one.node is other.node
+
+
+def _same_worker(one: Target | None, other: Target | None) -> bool:
+    """A test with no target runs in any worker."""
+    return one is None or other is None or one.worker_key == other.worker_key

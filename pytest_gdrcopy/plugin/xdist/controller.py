@@ -168,13 +168,14 @@ class Controller:
         if packed is None:
             return
         output = msgspec.msgpack.decode(packed, type=Output)
-        run.deselected.update(output.deselected)
         if not run.remote:
+            run.expected |= output.expected
             for tested, (_, findings) in zip(run.nodes, output.nodes, strict=True):
                 tested.findings += [new for new in findings if new not in tested.findings]
             return
         label = node.gateway.id
         reported = [NodeUnderTest(facts, RealHost, findings) for facts, findings in output.nodes]
+        run.expected |= {self._name(label, name): ids for name, ids in output.expected.items()}
         for tested in reported:
             tested.facts.name = self._name(label, tested.facts.name)
             for row in tested.findings:

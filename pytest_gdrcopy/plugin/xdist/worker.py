@@ -30,7 +30,7 @@ class Input(NamedTuple):
 
 class Output(msgspec.Struct):
     nodes: list[Examined]
-    deselected: list[str]
+    expected: dict[str, list[str]]
 
 
 class XdistWorker:
@@ -43,7 +43,9 @@ class XdistWorker:
         self.run = Run(given.settings, nodes_to_test(given.settings), examined=not remote, remote=remote)
         for node, known in zip(self.run.nodes, given.nodes or [], strict=False):
             node.facts, node.findings = known
-        if remote:
+        if not remote:
+            self.run.shared_with, self.run.name_on_the_node = "xdist", compat.worker_input(config)["testrunuid"]
+        else:
             vars(config.option).update(given.selection)
             config.args, config.args_source = given.paths, config.ArgsSource.ARGS
 
@@ -55,5 +57,5 @@ class XdistWorker:
     def pytest_sessionfinish(self) -> None:
         for node in self.run.nodes if self.run.remote else []:
             node.findings += node.errors_since_the_probe()
-        output = Output([Examined(node.facts, node.findings) for node in self.run.nodes], sorted(self.run.deselected))
+        output = Output([Examined(node.facts, node.findings) for node in self.run.nodes], self.run.expected)
         compat.worker_output(self._config)[KEY] = msgspec.msgpack.encode(output)

@@ -12,6 +12,24 @@ class RunCode(Code):
         f"{KERNEL_LOG}  # drain the node and reboot it",
         "cuda",
     )
+    CANCELLED = Spec(
+        "run-cancelled",
+        "inconclusive",
+        "a signal from outside ended one of the run's processes",
+        "# Run it again. If the job was not cancelled, look for the OOM killer:\nsudo dmesg | grep -i 'killed process'",
+    )
+    STARVED = Spec(
+        "run-starved",
+        "inconclusive",
+        "the run was suspended or had no CPU for longer than its time limit",
+        "pytest -p gdrcopy --gdr-timeout=300  # or run it again when the node is less busy",
+    )
+    LOW_LIMITS = Spec(
+        "low-limits",
+        "inconclusive",
+        "this job may open too few files, or start too few processes",
+        "ulimit -n -u; cat /sys/fs/cgroup/pids.max  # allow 1024 files, and 100 processes and threads a GPU",
+    )
     TEARDOWN_FAILED = Spec(
         "teardown-failed",
         "error",

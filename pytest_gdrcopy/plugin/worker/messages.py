@@ -1,0 +1,66 @@
+"""What the pytest process and a worker say to each other."""
+
+from typing import Any, NamedTuple
+
+from pytest_gdrcopy.results.findings import Finding
+from pytest_gdrcopy.results.notes import CaseNotes
+
+# To the worker
+
+
+class WarmUp(NamedTuple):
+    with_peer: bool
+
+
+class RunCases(NamedTuple):
+    cases: list[tuple[int, int | None]]  # in `session.items`: each case, and its `nextitem`
+
+
+class Retire(NamedTuple):
+    pass
+
+
+# From the worker
+
+
+class Warm(NamedTuple):
+    obstacle: Finding | None
+
+
+class Reported(NamedTuple):
+    report: dict[str, Any]  # as pytest serializes it
+    notes: CaseNotes
+
+
+class Warned(NamedTuple):
+    text: str
+    category: type[Warning]
+    filename: str
+    line: int
+
+
+class Repeating(NamedTuple):
+    """A round of --gdr-repeat has passed, and the next has a time limit of its own."""
+
+
+class Finished(NamedTuple):
+    damaged: bool  # the worker then drops the rest of its batch, and is replaced
+
+
+class Exiting(NamedTuple):
+    reason: str
+    status: int | None
+
+
+class Asking(NamedTuple):
+    """For the MPI job. The worker waits for the answer."""
+
+    request: object
+
+
+class Debugging(NamedTuple):
+    """A debugger wants the terminal. The worker waits for any answer."""
+
+
+class Retired(NamedTuple):
+    error: str | None

@@ -1,0 +1,66 @@
+"""A pass says what it covers, however the cases were chosen."""
+
+import pytest
+
+from ..running import run_suite
+
+QUICK = "--gdr-sim=persistent", "--gdr-level=quick"
+AUTOUSE = (
+    "import pytest\n@pytest.fixture(autouse=True)\ndef excuse(request):\n    if 'whole' in request.node.name: {}\n"
+)
+CONFTESTS = {
+    "skip": AUTOUSE.format("pytest.skip('no')"),
+    "xfail": AUTOUSE.format("pytest.xfail('no')"),
+    "dropped": "def pytest_collection_modifyitems(items): items[:] = [i for i in items if 'whole' not in i.name]\n",
+}
+
+
+def left_out(result):
+    return result.report["scope"]["left_out_ids"]["sim-persistent"]
+
+
+def test_a_whole_run_says_so(tmp_path):
+    result = run_suite(tmp_path, *QUICK, "-k", "test_")
+    scope = result.report["scope"]
+    assert (result.status, scope["partial"], scope["level"], scope["left_out"]) == (0, False, "quick", 0), result
+    assert "passed; the whole quick level, on every visible GPU" in result.output
+
+
+def test_a_projects_own_test_covers_nothing(tmp_path):
+    (tmp_path / "test_mine.py").write_text("def test_it(): pass\n")
+    result = run_suite(tmp_path, *QUICK, ".")
+    scope = result.report["scope"]
+    assert (result.status, scope["partial"], scope["selection"]) == (0, True, ["."]), result
+    assert scope["left_out"] == len(left_out(result)) > 20
+    assert scope["left_out_gpus"] == {"sim-persistent": [0]}
+
+
+def test_a_selection_from_the_environment_is_shown_and_reproduced(tmp_path):
+    (tmp_path / "pytest.ini").write_text("[pytest]\ngdr_level = quick\n")
+    result = run_suite(tmp_path, QUICK[0], PYTEST_ADDOPTS="-k 'not whole'")
+    assert all("whole" in case for case in left_out(result))
+    assert result.report["command"].startswith("pytest --gdr-level=quick -k 'not whole' -p gdrcopy")
+    assert f"PARTIAL: {len(left_out(result))} cases of the quick level left out (selected by: -k 'not whole')" in (
+        result.output
+    )
+
+
+@pytest.mark.parametrize("trick", CONFTESTS)
+def test_what_a_conftest_keeps_from_running_is_left_out(tmp_path, trick):
+    (tmp_path / "conftest.py").write_text(CONFTESTS[trick])
+    result = run_suite(tmp_path, *QUICK)
+    assert result.report["scope"]["selection"] == ["a conftest.py or a plugin"], result
+    assert left_out(result) and all("whole" in case for case in left_out(result))
+
+
+def test_a_conftest_cannot_make_a_failure_expected(tmp_path):
+    (tmp_path / "conftest.py").write_text(AUTOUSE.format("request.node.add_marker(pytest.mark.xfail)"))
+    result = run_suite(tmp_path, *QUICK, "--gdr-fault=write-loses-the-tail", "-k", "whole and write")
+    assert (result.status, result.cases("tolerated")) == (1, []), result
+
+
+def test_one_gpu_of_two_is_partial(tmp_path):
+    result = run_suite(tmp_path, "--gdr-sim=two-sockets", QUICK[1], "--gdr-gpu=1")
+    scope = result.report["scope"]
+    assert (scope["partial"], scope["left_out_gpus"]) == (True, {"sim-two-sockets": [0]}), result
+    assert scope["left_out"] == len(result.report["cases"])
