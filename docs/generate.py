@@ -8,7 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from pytest_gdrcopy.options.table import OPTIONS
-from pytest_gdrcopy.plugin.suite import PACKAGE, suite_folder
+from pytest_gdrcopy.plugin.suite import NAME, PACKAGE, suite_folder
+from pytest_gdrcopy.reports.claims import claim_id
 from pytest_gdrcopy.requirements import PEER
 from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.sim.faults import FAULTS
@@ -18,6 +19,7 @@ DOCS = Path(__file__).parent
 BEGIN = "<!-- From here on, `python -m docs.generate` writes this page. -->"
 
 _WHEN = {
+    "gdr_rack": "`--gdr-mpi`",
     "gdr_quick": "quick",
     "gdr_extended": "extended",
     "gdr_capacity": "`--gdr-capacity`",
@@ -44,9 +46,10 @@ def case_row(module: ModuleType, case: Callable[..., None]) -> list[str]:
     needs = [need.description for mark in marks if mark.name == "gdr_requires" for need in mark.args]
     if "gdr_peer" in inspect.signature(case).parameters:
         needs.append(PEER.description.partition(",")[0])
+    claim = claim_id(f"{NAME}/{Path(module.__file__ or '').name}::{case.__name__}")
     names = [f"`{name}`" for mark in marks if mark.name == "gdr_upstream" for name in mark.args]
     when = next((_WHEN[mark.name] for mark in marks if mark.name in _WHEN), "standard")
-    return [f"`{case.__name__}`", first_paragraph(case), when, "; ".join(needs), ", ".join(names)]
+    return [claim, f"`{case.__name__}`", first_paragraph(case), when, "; ".join(needs), ", ".join(names)]
 
 
 def cases() -> Iterator[str]:
@@ -54,7 +57,7 @@ def cases() -> Iterator[str]:
         module = importlib.import_module(f"{PACKAGE}.{path.stem}")
         yield from (f"## {path.name}", "", first_paragraph(module), "")
         rows = [case_row(module, case) for name, case in vars(module).items() if name.startswith("test_")]
-        yield from table(["Case", "Claim", "Level", "Needs", "Upstream"], rows)
+        yield from table(["ID", "Case", "Claim", "Level", "Needs", "Upstream"], rows)
 
 
 def findings() -> Iterator[str]:

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Collection
 
+from pytest_gdrcopy.text import nearest
 from pytest_gdrcopy.units import parse_size
 
 
 def one_of(text: str, valid: Collection[str]) -> str:
     name = text.strip().lower()
     if name not in valid:
-        import difflib  # late: every pytest run loads this module
-
-        hint = "".join(f" (did you mean {near}?)" for near in difflib.get_close_matches(name, valid, 1))
+        hint = f" (did you mean {near}?)" if (near := nearest(name, valid)) else ""
         raise ValueError(f"{text!r} is not known{hint}; the valid values are: {', '.join(valid)}")
     return name
 

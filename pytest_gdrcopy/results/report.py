@@ -46,6 +46,7 @@ class Rule(msgspec.Struct, kw_only=True):
     id: str  # a test ID, such as policy::backend
     outcome: RuleOutcome
     message: str
+    gpus: list[int] = []  # those that broke it
 
 
 class Waiver(msgspec.Struct, kw_only=True):

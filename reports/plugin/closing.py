@@ -6,15 +6,19 @@ from typing import Any, Literal
 import pytest
 
 from pytest_gdrcopy.node.summary import explain
+from pytest_gdrcopy.plugin import compat
 from pytest_gdrcopy.results.findings import counting
 from pytest_gdrcopy.results.report import Case, Report
+
+from ..junit.run import names_of
 
 
 def announce(session: pytest.Session, report: Report, was_reported: Callable[[Case], bool]) -> set[str]:
     """Returns the IDs of those that the summary explains by itself."""
+    several = bool(report.other_nodes)
 
     def named(node: str, name: str) -> str:
-        return f"{node}/{name}" if report.other_nodes else name
+        return f"{node}/{name}" if several else name
 
     explained = {
         named(found.node, case) for found in report.findings if found.severity == "error" for case in found.cases
@@ -24,14 +28,12 @@ def announce(session: pytest.Session, report: Report, was_reported: Callable[[Ca
             _log(session, named(case.node, case.id), "failed", f"{case.message}\n\n{case.details}")
     for error in counting(report.findings, "error"):
         explained.add(name := named(error.node, error.id))
+        compat.name_junit_case(session.config, name, *names_of(error, several=several))
         _log(session, name, "failed", explain(error))
     for rule in report.rules:
-        _log(
-            session,
-            named(rule.node, rule.id),
-            "skipped" if rule.outcome == "not_applicable" else rule.outcome,
-            rule.message,
-        )
+        name = named(rule.node, rule.id)
+        compat.name_junit_case(session.config, name, *names_of(rule, several=several))
+        _log(session, name, "skipped" if rule.outcome == "not_applicable" else rule.outcome, rule.message)
     return explained
 
 

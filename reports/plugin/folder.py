@@ -63,6 +63,6 @@ def _author_of(path: Path) -> str | None:
 def _set_aside(folder: Path, aside: Path) -> None:
     """Another node's failure must not vanish under our pass. `merge` searches subfolders, and so still counts it."""
     aside.mkdir(exist_ok=True)
-    for name in publish.JSON, publish.JUNIT, publish.HTML, publish.BENCHMARKS:
+    for name in publish.JSON, publish.JUNIT, publish.HTML, publish.BENCHMARKS, publish.METRICS, publish.STATUS:
         with suppress(FileNotFoundError):
             os.replace(folder / name, aside / name)

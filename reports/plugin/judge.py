@@ -12,10 +12,11 @@ from pytest_gdrcopy.plugin.run import Run
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding, counting, finding
-from pytest_gdrcopy.results.report import Report, Rule
+from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.results.verdict import EXIT_STATUS, judge_report
 from pytest_gdrcopy.symptoms import by_root_cause
 
+from ..consumer_rule import untested_consumers
 from . import terminal
 from .benchmarks import BenchmarkBridge
 from .closing import announce
@@ -104,10 +105,8 @@ class Judge:
         if not (report := self._run.job.gather(rows) if self._run.job else rows):
             return None
         if self._gate:
-            self._gate.judge(
-                report, [case for ids in (report.scope.left_out_ids.values() if report.scope else ()) for case in ids]
-            )
-        report.rules += [*self._benchmarks.rules(report.node.name), *_untested_consumers(report)]
+            self._gate.judge(report)
+        report.rules += [*self._benchmarks.rules(report.node.name), *untested_consumers(report)]
         report.verdict, report.reason = judge_report(report)
         self._report = report
         return report
@@ -134,13 +133,3 @@ class Judge:
             if self._run.settings.benchmarks and complete and not own and not counting(tested.findings, "error"):
                 yield finding(node.name, SpeedCode.NOTHING_MEASURED, "no benchmark was selected, or none applied")
         yield from self._collector.findings
-
-
-def _untested_consumers(report: Report) -> Iterator[Rule]:
-    """A consumer that the user named must not pass by being deselected."""
-    judged = {(rule.node, rule.id) for rule in report.rules}
-    blocked = {case.node for case in report.cases if case.outcome == "blocked"}
-    for row in report.consumers if report.complete else []:
-        name = f"policy::consumer[{row.name}]"
-        if row.required and row.verdict == "untested" and row.node not in blocked and (row.node, name) not in judged:
-            yield Rule(node=row.node, id=name, outcome="failed", message=f"{row.name} must work, and {row.detail}")

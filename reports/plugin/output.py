@@ -13,6 +13,7 @@ import pytest
 from pytest_gdrcopy.options.naming import own_node_name
 from pytest_gdrcopy.plugin import compat
 from pytest_gdrcopy.plugin.arguments import command_of, peek
+from pytest_gdrcopy.plugin.mpi.launcher import find_launch
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding
 from pytest_gdrcopy.results.report import Report, empty_report
@@ -35,6 +36,8 @@ class Output:
         folder, arguments = peek(config, "report"), config.known_args_namespace
         if not isinstance(folder, str) or arguments.collectonly or arguments.help:
             return
+        if peek(config, "mpi") and (launch := find_launch()) and launch.rank:
+            return  # rank 0 writes for all
         name = own_node_name(str(peek(config, "node-name") or ""))
         self._folder = Path(folder.replace("{node}", name))
         _keep_the_baseline(str(peek(config, "baseline") or ""), self._folder)

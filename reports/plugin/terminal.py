@@ -11,6 +11,7 @@ import pytest
 from pytest_gdrcopy.bench.table import tabulate
 from pytest_gdrcopy.node.consumers.verdicts import describe_consumers
 from pytest_gdrcopy.node.summary import describe_node, explain, headline
+from pytest_gdrcopy.results.background import is_background
 from pytest_gdrcopy.results.findings import Finding, by_severity
 from pytest_gdrcopy.results.parts import split_by_node
 from pytest_gdrcopy.results.report import Report
@@ -73,12 +74,12 @@ def _about_node(part: Report, verbose: bool) -> Iterator[str]:
             yield from (f"{label}: {explain(finding)}{_extent([finding])}" for finding in findings)
         elif label in _URGENT:
             yield f"{label}: {explain(findings[0])}{_extent(findings)}"
-        elif urgent:
+        elif urgent or (label != "waived" and is_background(findings[0])):
             lesser.append(f"[{code}]")
         else:
             yield f"{label}: {headline(findings[0])}{_other_gpus(findings)}"
     if lesser:
-        yield f"less urgent, and explained by -v: {' '.join(lesser)}"
+        yield f"notes, which -v explains: {' '.join(lesser)}"
     if verbose or not urgent:
         yield from describe_consumers(part.consumers)
 

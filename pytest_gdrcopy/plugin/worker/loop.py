@@ -21,7 +21,7 @@ from pytest_gdrcopy.isolation.fork_server import PeerForkServer
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.limits import shortage
 from pytest_gdrcopy.isolation.process import Channel, flush_output, name_in_logs
-from pytest_gdrcopy.node.diagnosis.whole_node import code_of_cuda_error
+from pytest_gdrcopy.node.diagnosis.gpus import code_of_cuda_error
 from pytest_gdrcopy.plugin import compat
 from pytest_gdrcopy.plugin.notes import message_of
 from pytest_gdrcopy.plugin.run import target_of
