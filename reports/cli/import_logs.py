@@ -1,20 +1,20 @@
 """`pytest-gdrcopy import`: saved output of upstream's tools becomes a report, and so a baseline."""
 
 import argparse
-import json
 import shlex
 import sys
 from pathlib import Path
 
 import msgspec
 
+from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.results.verdict import EXIT_STATUS
 from pytest_gdrcopy.text import printable
 from pytest_gdrcopy.units import format_size
 
 from ..logs.assembly import assemble, holds_only_measurements
 from ..logs.reading import read_runs
-from ..logs.runs import LoggedRun
+from ..logs.runs import MAX_ROWS, UNKNOWN_TOOL, LoggedRun
 from ..storage.errors import InputError
 from ..storage.files import write_atomically
 from ..storage.loading import MAX_REPORT_BYTES
@@ -41,13 +41,15 @@ def run(options: argparse.Namespace) -> int:
     output: Path = options.output
     if output.resolve() in {path.resolve() for path in options.files}:
         raise InputError(f"{output}: the report would overwrite this log")
-    runs = [found for path in options.files for found in read_runs(path)]
+    runs = _read(options.files)
     for found in runs:
         if found.cut and not found.failed and not options.partial:
             raise InputError(f"{found.cut}. --partial imports what is there")
     command = shlex.join(["pytest-gdrcopy", "import", *map(str, options.files), "-o", str(output)])
-    report = assemble(runs, options.node, command + (" --partial" if options.partial else ""))
-    text = json.dumps(msgspec.to_builtins(report), indent=1) + "\n"
+    report = assemble(runs, printable(options.node), printable(command) + (" --partial" if options.partial else ""))
+    summaries = [f"{found.start.where}: {_summary(found)}" for found in runs if found.tool != UNKNOWN_TOOL]
+    del runs
+    text = _as_json(report)
     if len(text) > MAX_REPORT_BYTES:
         limit = format_size(MAX_REPORT_BYTES)
         raise InputError(f"{output}: it would be larger than {limit}, the limit for a report; import fewer runs")
@@ -57,16 +59,31 @@ def run(options: argparse.Namespace) -> int:
     except OSError as error:
         raise InputError(f"{output}: {error.strerror}") from None
 
-    for found in runs:
-        print(printable(f"{found.start.where}: {_summary(found)}"))
+    for summary in summaries:
+        print(printable(summary))
     for finding in report.findings:
-        print(printable(f"warning: {finding.evidence}"), file=sys.stderr)
+        print(printable(f"{finding.severity}: [{finding.code}] {finding.title}: {finding.evidence}"), file=sys.stderr)
     for case in report.cases:
         if case.outcome == "failed":
             print(printable(f"FAILED {case.id}: {case.message}"))
     print(printable(f"wrote {output}: {report.verdict}: {report.reason}"))
     # Benchmarks alone have no verdict, but they are what a baseline is made of: the import did its job.
     return 0 if holds_only_measurements(report) else EXIT_STATUS[report.verdict]
+
+
+def _read(paths: list[Path]) -> list[LoggedRun]:
+    runs: list[LoggedRun] = []
+    rows = 0
+    for path in paths:
+        runs += (found := read_runs(path))
+        if (rows := rows + sum(run.rows for run in found)) > MAX_ROWS:
+            raise InputError(f"{path}: more than {MAX_ROWS:,} results, the limit for a report; import fewer runs")
+    return runs
+
+
+def _as_json(report: Report) -> str:
+    """Straight from the rows: as dicts, those of a large log would take several times the memory."""
+    return msgspec.json.encode(report).replace(b'},{"node":', b'},\n{"node":').decode()  # a row a line
 
 
 def _summary(found: LoggedRun) -> str:

@@ -21,6 +21,8 @@ _RANGE = re.compile(r"([0-9]{1,18})(?:-([0-9]{1,18}))?")
 _FILE_SUFFIXES = (".txt", ".csv", ".list", ".cfg", ".conf")
 _HEADINGS = {"hostname", "hostnames", "nodelist", "nodename"}
 _CSV_HEADINGS = {"host", "node", "name"}  # these could be hosts, so they count only in a .csv file
+_MOST_TITLE_LINES = 10
+_NUMBERED_HOSTS = re.compile(r"\s*[A-Za-z][A-Za-z_.\[-]*[0-9]\S*\s*")
 # What MPI's and pdsh's host files put around a name: user@, :8 and slots=8.
 _TRIMMINGS = re.compile(r"(?<![^\s,])[\w.-]+@|(?<=[\w\]]):[0-9]+(?![^\s,])|\s(?:max[-_])?slots=[0-9]+")
 
@@ -97,31 +99,41 @@ def _lines(argument: str) -> list[tuple[str, str]]:
         return [("--expect", line) for line in argument.splitlines()]
     text = read_data(path, _MAX_FILE_BYTES, "list of hosts")
     lines = [(f"{path}:{number}", line) for number, line in enumerate(text.splitlines(), 1)]
-    return _host_column([pair for pair in lines if pair[1].partition("#")[0].strip()], path.suffix == ".csv")
+    return _host_column(
+        [pair for pair in lines if pair[1].partition("#")[0].strip()], path.suffix.lower() in (".csv", ".tsv")
+    )
 
 
 def _host_column(lines: list[tuple[str, str]], is_csv: bool) -> list[tuple[str, str]]:
     """Of a table with headings, such as an inventory or the output of sinfo, only the hosts."""
-    first = lines[0][1] if lines else ""
-    delimiter = next((mark for mark in ",;\t" if mark in first), None)
-
-    def cells(where: str, line: str) -> list[str]:
-        try:
-            return next(csv.reader([line], delimiter=delimiter)) if delimiter else line.split()
-        except csv.Error as error:
-            raise InputError(f"{where}: {error}") from None
-
-    if len(first) > 1000:  # a list, and too long for the csv module
-        return lines
-    headings = [re.sub(r'[\s_"]', "", cell).lower() for cell in cells("", first)]
     wanted = [*sorted(_HEADINGS), *(sorted(_CSV_HEADINGS) if is_csv else [])]
-    column = next((headings.index(heading) for heading in wanted if heading in headings), None)
-    if column is None:
-        return lines
-    hosts = []
-    for where, line in lines[1:]:
-        row = cells(where, line)
-        if len(row) != len(headings) and (delimiter or len(headings) > 1):
-            raise InputError(f"{where}: {len(row)} columns, under {len(headings)} headings")
-        hosts.append((where, row[column] if len(headings) > 1 else line))
-    return hosts
+    for index, (where, line) in enumerate(lines[:_MOST_TITLE_LINES]):
+        if len(line) > 1000:  # a list, and too long for the csv module
+            break
+        delimiter = next((mark for mark in ",;\t|" if mark in line), None)
+        headings = [re.sub(r'[\s_"-]', "", cell).lower() for cell in _cells(where, line, delimiter)]
+        # In a title, "host name" or "nodelist" may well be one of several words.
+        is_title = not delimiter and len(headings) > 1 and not (line.isupper() or index == 0)
+        if not is_title and (heading := next((name for name in wanted if name in headings), None)):
+            for above, title in lines[:index]:
+                if _NUMBERED_HOSTS.fullmatch(title):
+                    raise InputError(f"{above}: this looks like a host, but stands above the headings")
+            rows = [row for row in lines[index + 1 :] if row[1] != line and row[1].strip(f"{delimiter or ''} -+=:")]
+            return [(where, _cell(where, row, delimiter, headings, heading)) for where, row in rows]
+    return lines
+
+
+def _cell(where: str, line: str, delimiter: str | None, headings: list[str], heading: str) -> str:
+    if len(headings) == 1:
+        return line
+    row = _cells(where, line, delimiter)
+    if len(row) != len(headings):
+        raise InputError(f"{where}: {len(row)} columns, under {len(headings)} headings")
+    return row[headings.index(heading)]
+
+
+def _cells(where: str, line: str, delimiter: str | None) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
+    except csv.Error as error:
+        raise InputError(f"{where}: {error}") from None

@@ -1,12 +1,12 @@
 """Runs of upstream's tools, put together as one report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from pytest_gdrcopy.results.codes.logs import LogCode
 from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
-from pytest_gdrcopy.results.figures import CUMEMCPY_OF
-from pytest_gdrcopy.results.findings import Finding, finding
+from pytest_gdrcopy.results.figures import CUMEMCPY_OF, FORCE_PCIE_OF
+from pytest_gdrcopy.results.findings import Finding, counting, finding, merged
 from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.results.report import Case, Report, empty_report
 from pytest_gdrcopy.results.verdict import judge_report
@@ -15,15 +15,19 @@ from .runs import Figure, Gpu, LoggedRun, Result
 
 
 def assemble(runs: Sequence[LoggedRun], name: str, command: str) -> Report:
-    nodes = _group_by_node(runs, name)
+    nodes = _group_by_node([run for run in runs if not run.is_of_another_program], name)
+    next(iter(nodes.values())).extend(run for run in runs if run.is_of_another_program)
     first, *others = (_facts(node, its_runs) for node, its_runs in nodes.items())
     report = empty_report(first, "import", command)
     report.other_nodes = others
     for node, its_runs in nodes.items():
-        report.cases += _cases(node, its_runs)
+        repeats: Counter[str] = Counter()
         for run in its_runs:
+            cases = {result.name: _case(node, run, result, repeats) for result in _results(run)}
+            report.cases += cases.values()
             report.measurements += [_measurement(node, run, figure) for figure in run.figures]
-            report.findings += _findings(node, run)
+            report.findings += _findings(node, run, cases)
+    report.findings = merged([*report.findings, *_untested_nodes(report, nodes)])
     for case in report.cases:
         test = case.id.partition("[")[0]
         report.claims[test] = f"Upstream's {test.replace('::', ': ')}, as its log tells it."
@@ -35,26 +39,20 @@ def assemble(runs: Sequence[LoggedRun], name: str, command: str) -> Report:
 
 
 def holds_only_measurements(report: Report) -> bool:
-    return report.complete and bool(report.measurements) and not report.cases
+    return bool(report.measurements) and not report.cases and not counting(report.findings, "inconclusive")
 
 
 def _group_by_node(runs: Sequence[LoggedRun], name: str) -> dict[str, list[LoggedRun]]:
     """Logs name no host. Runs are kept apart if their labels or their lists of GPUs differ."""
     labelled = len({run.label for run in runs} - {""}) > 1
-    groups: dict[str, list[list[LoggedRun]]] = {}
+    nodes: dict[str, list[LoggedRun]] = defaultdict(list)
+    machines: dict[str, dict[tuple[Gpu, ...], int]] = defaultdict(dict)  # for each host, each list's number
     for run in runs:
-        machines = groups.setdefault(f"{name}-{run.label}" if labelled and run.label else name, [])
-        for machine in reversed(machines):
-            if not run.gpus or _gpus(machine) in ([], run.gpus):
-                machine.append(run)
-                break
-        else:
-            machines.append([run])
-    return {
-        f"{node}.{number}" if number > 1 else node: machine
-        for node, machines in groups.items()
-        for number, machine in enumerate(machines, 1)
-    }
+        host = f"{name}-{run.label}" if labelled and run.label else name
+        known = machines[host]
+        number = known.setdefault(tuple(run.gpus), len(known) + 1) if run.gpus else len(known)
+        nodes[f"{host}.{number}" if number > 1 else host].append(run)
+    return nodes
 
 
 def _gpus(runs: list[LoggedRun]) -> list[Gpu]:
@@ -68,30 +66,19 @@ def _facts(name: str, runs: list[LoggedRun]) -> NodeFacts:
     return NodeFacts(name, visible_gpus=len(listed) or None, gpus=gpus)
 
 
-def _cases(node: str, runs: list[LoggedRun]) -> Iterator[Case]:
-    seen: Counter[str] = Counter()
-    for run in runs:
-        for result in _results(run):
-            case_id = f"{run.tool}::{result.name}"
-            seen[case_id] += 1
-            if (repeat := seen[case_id]) > 1:
-                case_id = f"{case_id[:-1]}-run{repeat}]" if "[" in case_id else f"{case_id}[run{repeat}]"
-            yield Case(
-                node=node,
-                id=case_id,
-                outcome=result.outcome,
-                gpu=run.gpu,
-                flavor=None,
-                duration_s=0.0,
-                message=result.message,
-                details=result.details,
-                blocked_by=None,
-            )
+def _case(node: str, run: LoggedRun, result: Result, repeats: Counter[str]) -> Case:
+    case_id = f"{run.tool}::{result.name}"
+    repeats[case_id] += 1
+    if (repeat := repeats[case_id]) > 1:
+        case_id = f"{case_id[:-1]}-run{repeat}]" if "[" in case_id else f"{case_id}[run{repeat}]"
+    return Case(
+        node=node, id=case_id, outcome=result.outcome, gpu=run.gpu, message=result.message, details=result.details
+    )
 
 
 def _results(run: LoggedRun) -> list[Result]:
     """The run's own results. Its error messages explain the failed ones, or else are a failure themselves."""
-    errors = "\n".join(f"{line.where}: {line.text}" for line in run.errors[:50])
+    errors = "\n".join(f"{line.where}: {line.text}" for line in run.errors)
     if any(result.outcome == "failed" for result in run.results):
         return [r._replace(details=r.details or errors) if r.outcome == "failed" else r for r in run.results]
     if not errors:
@@ -106,12 +93,12 @@ def _measurement(node: str, run: LoggedRun, figure: Figure) -> Measurement:
     mapped = figure.name not in CUMEMCPY_OF.values()
     return Measurement(
         node=node,
-        name=figure.name,
+        name=_name(run, figure.name) if mapped else figure.name,
         size=figure.size,
         median_ns=round(figure.time_ns, 6),
         min_ns=figure.min_ns and round(figure.min_ns, 6),
         p99_ns=None,
-        max_ns=None,
+        max_ns=figure.max_ns and round(figure.max_ns, 6),
         samples=figure.iterations,
         statistic=figure.statistic,
         simulated=False,
@@ -126,7 +113,25 @@ def _measurement(node: str, run: LoggedRun, figure: Figure) -> Measurement:
     )
 
 
-def _findings(node: str, run: LoggedRun) -> Iterator[Finding]:
+def _name(run: LoggedRun, name: str) -> str:
+    """Under the usual name, a figure from another mode would make a false baseline."""
+    if run.forces_pcie:
+        name = FORCE_PCIE_OF.get(name, f"force_pcie_{name}")
+    return f"unfenced_{name}" if run.unfenced else name
+
+
+def _findings(node: str, run: LoggedRun, cases: dict[str, Case]) -> Iterator[Finding]:
     if run.cut:
         yield finding(node, LogCode.LOG_CUT_SHORT, run.cut, run.gpu)
-    yield from (finding(node, LogCode.LOG_HAS_GAPS, gap, run.gpu) for gap in run.gaps)
+    for code, line, cause, test in run.remarks:
+        yield finding(node, code, f"{line.where}: {cause}", run.gpu, cases[test].id if test else None)
+
+
+def _untested_nodes(report: Report, nodes: dict[str, list[LoggedRun]]) -> Iterator[Finding]:
+    """One node's passed tests must not vouch for another node."""
+    judged = {case.node for case in report.cases}
+    if judged:
+        judged |= {found.node for found in report.findings if found.severity == "inconclusive"}
+        for node in (node for node in nodes if node not in judged):
+            evidence = f"{nodes[node][0].start.where}: {node} has no run of gdrcopy_sanity, and another node has"
+            yield finding(node, LogCode.LOG_RUN_MISSING, evidence)

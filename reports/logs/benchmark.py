@@ -1,5 +1,6 @@
 """One run of a benchmark: the opening and closing lines that all four share, around one tool's figures."""
 
+import functools
 import re
 
 from .apiperf import ApiTimes
@@ -7,16 +8,24 @@ from .copybw import CopyBandwidth
 from .copylat import CopyLatency
 from .figures import MIXED_UP, WHOLE, FigureReader
 from .lines import Line
+from .patterns import any_of
 from .pplat import PingPong
 from .runs import Gpu, LoggedRun, Result
 
 _READERS = (CopyBandwidth, CopyLatency, ApiTimes, PingPong)
 _LAST_LINE = "closing gdrdrv"
-_SIGN = re.compile(rf"GPU id: ?[0-9]|selecting device [0-9]|gpu alloc fn:|info\.wc_mapping:|{_LAST_LINE}$")
+_SIGN_OF = {reader: any_of(*reader.signs) for reader in _READERS}
+SIGNS = (
+    *("GPU id: ?[0-9]", "selecting device [0-9]", "gpu alloc fn:", r"info\.wc_mapping:", f"{_LAST_LINE}$"),
+    *(sign for reader in _READERS for sign in reader.signs),
+)
+SIGN = any_of(*SIGNS)
+HINTS = "allocated size: ", "use force pcie: ", "store fences", "load fences", "ERROR: "  # count only inside a run
 _GPU = re.compile(rf"GPU id: ?{WHOLE}; name: (.*); Bus id: ([0-9a-fA-F]+:[0-9a-fA-F]{{2}}:[0-9a-fA-F]{{2}})")
 _GPU_IN_2_0 = re.compile(rf"GPU id:{WHOLE} name:(.*) PCI domain: {WHOLE} bus: {WHOLE} device: {WHOLE}")
 _SELECTED = re.compile(rf"selecting device {WHOLE}")
 _ALLOCATED = re.compile(rf"allocated size: {WHOLE}")
+_MODE = re.compile(r"(use force pcie|(?:store|load) fences)(?: \(\w+\))?: (\w+).*")
 _ALLOCATORS = {"gpu alloc fn: cuMemAlloc": "cumemalloc", "gpu alloc fn: cuMemCreate": "vmm"}
 _MAPPING_TYPES = {"info.wc_mapping: 1": "wc", "info.wc_mapping: 0": None}  # 0 is cache or device
 
@@ -30,15 +39,16 @@ class BenchmarkReader:
         self._allocated: int | None = None
         self._last = start
 
-    @staticmethod
-    def recognizes(line: Line) -> bool:
-        return any(sign.search(line.text) for sign in (_SIGN, *(reader.sign for reader in _READERS)))
+    @property
+    def wants_all(self) -> bool:
+        return not self.ended and self._figures is not None and self._figures.wants_all
 
     def claims(self, line: Line) -> bool:
         """Whether a line that is not recognized by itself is still part of this run."""
         if self.ended:
             return False
-        return bool(_ALLOCATED.fullmatch(line.text) or (self._figures and self._figures.claims(line)))
+        is_setting = _ALLOCATED.fullmatch(line.text) or _MODE.fullmatch(line.text)
+        return bool(is_setting or (self._figures and self._figures.claims(line)))
 
     def is_over_at(self, line: Line) -> bool:
         """Whether this recognized line belongs to the next run."""
@@ -46,8 +56,17 @@ class BenchmarkReader:
             return True
         started = self.run.gpu is not None or self._figures is not None
         if gpu := _gpu(line.text):
-            return started or any(known.ordinal >= gpu.ordinal for known in self.run.gpus)
+            return started or any(known.ordinal >= gpu.ordinal for known in self.run.gpus[-1:])
         return started and bool(_SELECTED.fullmatch(line.text))
+
+    def takes(self, line: Line) -> bool:
+        """Read the line if it is one more figure, or an ERROR, which outside a run could be any program's."""
+        if line.text.startswith("ERROR: "):
+            self.run.add_error(line)
+        elif line.unterminated or not (self._figures and self._figures.read(line)):
+            return False
+        self._last = line
+        return True
 
     def read(self, line: Line) -> None:
         self._last = line
@@ -74,6 +93,11 @@ class BenchmarkReader:
             self.run.gpu = int(match[1])
         elif match := _ALLOCATED.fullmatch(text):
             self._allocated = int(match[1])
+        elif match := _MODE.fullmatch(text):
+            if match[1] == "use force pcie":
+                self.run.forces_pcie = match[2] == "yes"
+            else:
+                self.run.unfenced |= match[2] != "enabled"
         elif text in _ALLOCATORS:
             self.run.allocator = _ALLOCATORS[text]
         elif text in _MAPPING_TYPES:
@@ -83,7 +107,7 @@ class BenchmarkReader:
         return True
 
     def _read_figure(self, line: Line) -> bool:
-        kind = next((reader for reader in _READERS if reader.sign.search(line.text)), None)
+        kind = next((reader for reader in _READERS if _SIGN_OF[reader].search(line.text)), None)
         if kind and self._figures is None:
             self._figures, self.run.tool = kind(self.run, self._command), kind.tool
         elif kind and not isinstance(self._figures, kind):
@@ -102,6 +126,7 @@ class BenchmarkReader:
             run.results.append(Result("measures", "failed", message))
 
 
+@functools.lru_cache(maxsize=64)  # every run of a node lists the same GPUs
 def _gpu(text: str) -> Gpu | None:
     """GPUs are function 0 of their PCI device, which upstream leaves out."""
     if match := _GPU.fullmatch(text):

@@ -11,15 +11,16 @@ from .figures import MIXED_UP, REAL, WHOLE, FigureReader
 from .lines import Line
 from .runs import Figure
 
-_TEST = re.compile(rf"(writing|reading) test, size={WHOLE} offset={WHOLE} num_iters={WHOLE}")
-_BANDWIDTH = re.compile(rf"(write|read) BW: ?{REAL} ?MB/s")
+_TEST = re.compile(rf"(?:BAR )?(writing|reading) test, size={WHOLE} offset={WHOLE} num_iters={WHOLE}")
+# 1.x puts "BAR" and "BAR1" in front. After 2.6 there is a median and the lowest bandwidth, in place of the mean.
+_BANDWIDTH = re.compile(rf"(?:BAR1 )?(write|read) BW: ?(?:{REAL} ?MB/s|median {REAL} ?MB/s, min {REAL} ?MB/s)")
 _NAMES = {"writing": WRITE, "write": WRITE, "reading": READ, "read": READ}
 
 
 @dataclass
 class CopyBandwidth(FigureReader):
     tool = "gdrcopy_copybw"
-    sign = re.compile(r"(?:writing|reading) test, size=|(?:write|read) BW:")
+    signs = "writing test, size=", "reading test, size=", "write BW:", "read BW:"
 
     announced: Figure | None = None
 
@@ -32,8 +33,10 @@ class CopyBandwidth(FigureReader):
             figure, self.announced = self.announced, None
             if figure is None or figure.name != _NAMES[match[1]]:
                 raise line.error(f"no line above gives the size of this {match[1]}: {MIXED_UP}")
-            bytes_per_second = self.number(line, match[2]) * MIB  # upstream's MB is 2^20 bytes
-            self.add(line, figure._replace(time_ns=figure.size * 1e9 / (bytes_per_second or math.nan)))
+            figure = figure._replace(time_ns=self._time(line, figure.size, match[2] or match[3]))
+            if match[3]:
+                figure = figure._replace(statistic="median", max_ns=self._time(line, figure.size, match[4]))
+            self.add(line, figure)
             self.last_size[figure.name] = figure.size
         return bool(match)
 
@@ -41,6 +44,10 @@ class CopyBandwidth(FigureReader):
         self._expect_no_figure(line)
         if self.last_size.get(WRITE) != self.last_size.get(READ):
             self.gap(line, "a write or a read is missing")
+
+    def _time(self, line: Line, size: int, bandwidth: str) -> float:
+        bytes_per_second = self.number(line, bandwidth) * MIB  # upstream's MB is 2^20 bytes
+        return size * 1e9 / (bytes_per_second or math.nan)
 
     def _expect_no_figure(self, line: Line) -> None:
         if self.announced:

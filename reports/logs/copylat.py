@@ -3,13 +3,14 @@
 import re
 from dataclasses import dataclass, field
 
-from pytest_gdrcopy.results.figures import CUMEMCPY_OF
+from pytest_gdrcopy.results.figures import COLD_OF, CUMEMCPY_OF
 
 from .figures import REAL, WHOLE, FigureReader
 from .lines import Line
 from .runs import Figure
 
-_COPY = f"({'|'.join([*CUMEMCPY_OF, *CUMEMCPY_OF.values()])})"
+_COPIES = *CUMEMCPY_OF, *CUMEMCPY_OF.values()
+_COPY = f"({'|'.join(_COPIES)})"
 _ITERATIONS = re.compile(rf"{_COPY} num iters for each size: {WHOLE}")
 _ROW = re.compile(rf"{_COPY} {WHOLE} {REAL}(?: {REAL})?")
 _HAS_MINIMUM = {"Test Size(B) Avg.Time(us)": False, "Test Size(B) Median Time(us) Min. Time(us)": True}
@@ -18,7 +19,7 @@ _HAS_MINIMUM = {"Test Size(B) Avg.Time(us)": False, "Test Size(B) Median Time(us
 @dataclass
 class CopyLatency(FigureReader):
     tool = "gdrcopy_copylat"
-    sign = re.compile(rf"{_COPY}\W+(?:[0-9]|num iters)|Test Size\(B\)|use cold cache:")
+    signs = *(rf"{copy}[^\w\n]+(?:[0-9]|num iters)" for copy in _COPIES), r"Test Size\(B\)", "use cold cache:"
 
     iterations: dict[str, int] = field(default_factory=dict)
     has_minimum: bool | None = None
@@ -44,8 +45,9 @@ class CopyLatency(FigureReader):
     def _row(self, line: Line, copy: str, size: int, time: str, minimum: str | None) -> None:
         self.next_row(line, copy, size, first_size=1)
         # A cold cache is much slower, so under the usual name it would make a baseline that hides anything.
-        name = f"{copy}_cold_cache" if self.cold_cache and copy in CUMEMCPY_OF else copy
-        figure = Figure(name, size, self.number(line, time) * 1e3, iterations=self.iterations.get(copy))
+        name = COLD_OF.get(copy, copy) if self.cold_cache else copy
+        time_ns, iterations = self.number(line, time) * 1e3, self.iterations.get(copy)
         if minimum:
-            figure = figure._replace(statistic="median", min_ns=self.number(line, minimum) * 1e3)
-        self.add(line, figure)
+            self.add(line, Figure(name, size, time_ns, "median", self.number(line, minimum) * 1e3, None, iterations))
+        else:
+            self.add(line, Figure(name, size, time_ns, iterations=iterations))

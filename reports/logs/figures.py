@@ -1,12 +1,11 @@
 """What the readers of the four benchmarks' figures have in common."""
 
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import ClassVar
 
 from .lines import Line
-from .runs import Figure, LoggedRun
+from .runs import MAX_ROWS, Figure, LoggedRun
 
 WHOLE = r"([0-9]{1,18})"
 REAL = r"(-?(?:[0-9]+(?:[.,][0-9]+)?(?:e[-+]?[0-9]+)?|nan|inf))"
@@ -16,7 +15,7 @@ MIXED_UP = "lines are lost, or several runs are interleaved without labels (srun
 @dataclass
 class FigureReader(ABC):
     tool: ClassVar[str]
-    sign: ClassVar[re.Pattern[str]]  # found in each line that bears on the figures, even a damaged one
+    signs: ClassVar[tuple[str, ...]]  # one is found in each line that bears on the figures, even a damaged one
 
     run: LoggedRun
     command: str  # as typed at the prompt above the run, if the log shows it
@@ -31,27 +30,37 @@ class FigureReader(ABC):
     def finish(self, line: Line, allocated: int | None) -> None:
         """At the proper end of a run, note what it should have printed and the log lacks."""
 
+    @property
+    def wants_all(self) -> bool:
+        """Whether the next line may be this reader's, even without the sign."""
+        return False
+
     def claims(self, line: Line) -> bool:
         """Whether a line without the sign is still this reader's, because of where it stands."""
         return False
 
     def number(self, line: Line, text: str) -> float:
         """Upstream never groups thousands, so a comma is a decimal one, unless its neighbours are points."""
-        if mark := re.search("[.,]", text):
-            if self.decimal_mark not in (None, mark[0]):
+        if mark := "." if "." in text else "," if "," in text else None:
+            if self.decimal_mark not in (None, mark):
                 raise line.error(f"{text} is ambiguous: this run has both decimal points and commas")
-            self.decimal_mark = mark[0]
+            self.decimal_mark = mark
         return float(text.replace(",", "."))
 
     def add(self, line: Line, figure: Figure) -> None:
         if not 1e-3 < figure.time_ns < 1e15:  # as after -r 0, or a cold-cache correction that overshoots
             self.gap(line, f"{figure.name} at {figure.size} B has no valid time, and is left out")
-        else:
-            valid_minimum = 0 < (figure.min_ns or 0) <= figure.time_ns
-            self.run.figures.append(figure if valid_minimum else figure._replace(min_ns=None))
+            return
+        if figure.min_ns is not None and not 0 < figure.min_ns <= figure.time_ns:
+            figure = figure._replace(min_ns=None)
+        if figure.max_ns is not None and not figure.time_ns <= figure.max_ns < 1e15:
+            figure = figure._replace(max_ns=None)
+        self.run.figures.append(figure)
+        if len(self.run.figures) > MAX_ROWS:
+            raise line.error(f"more than {MAX_ROWS:,} figures in one run")
 
     def gap(self, line: Line, cause: str) -> None:
-        self.run.gaps.append(f"{line.where}: {cause}")
+        self.run.add_gap(line, cause)
 
     def next_row(self, line: Line, table: str, size: int, first_size: int) -> None:
         """Sizes double from row to row, so a lost or repeated row shows."""

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from pytest_gdrcopy.results.figures import PING_PONG, PING_PONG_HOST
+from pytest_gdrcopy.results.figures import GPU_PRODUCER, PING_PONG, PING_PONG_HOST
 
 from .figures import MIXED_UP, REAL, WHOLE, FigureReader
 from .lines import Line
@@ -20,7 +20,7 @@ _DEFAULT_PLACES = {"G": "gpumem", "C": "hostmem", "D": "gpumem"}  # the GPU's fl
 @dataclass
 class PingPong(FigureReader):
     tool = "gdrcopy_pplat"
-    sign = re.compile(r"Benchmark mode: [CG]|Running [0-9,.]+ iterations with|Round-trip latency per")
+    signs = "Benchmark mode: [CG]", "Running [0-9,.]+ iterations with", "Round-trip latency per"
 
     gpu_produces: bool = False
     size: int | None = None
@@ -55,9 +55,7 @@ class PingPong(FigureReader):
         places = _DEFAULT_PLACES | dict(re.findall(r" -([GCD]) ?(gpumem|hostmem)", self.command))
         used = "GCD" if self.size else "GC"
         if all(places[option] == _DEFAULT_PLACES[option] for option in used):
-            name = PING_PONG
-        elif all(places[option] == "hostmem" for option in used):
-            name = PING_PONG_HOST
-        else:
-            name = f"{PING_PONG}_mixed"
+            return GPU_PRODUCER if self.gpu_produces else PING_PONG
+        in_host_memory = all(places[option] == "hostmem" for option in used)
+        name = PING_PONG_HOST if in_host_memory else f"{PING_PONG}_mixed"
         return f"{name}_gpu_producer" if self.gpu_produces else name

@@ -1,86 +1,179 @@
 """A log, split into the runs that it holds."""
 
+import functools
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from pytest_gdrcopy.results.codes.logs import LogCode
+
 from ..storage.errors import InputError
+from . import benchmark, incidents, sanity
 from .benchmark import BenchmarkReader
-from .lines import Line, read_streams
-from .runs import LoggedRun
+from .lines import MAX_LABELS, Line, Log
+from .patterns import any_of
+from .runs import MAX_ROWS, MOST_ERRORS, UNKNOWN_TOOL, LoggedRun, Remark
 from .sanity import SanityReader
 
-_Reader = BenchmarkReader | SanityReader
-_UNKNOWN_TOOL = "upstream"
+_SIGN = any_of(*sanity.SIGNS, *benchmark.SIGNS, *benchmark.HINTS, *incidents.SIGNS)
+_MOST_REMARKS = 3  # of a kind, between two runs; more would only repeat them
 
-# Searched for anywhere in a line, so that no prefix can hide a failure.
-_FAILURE = re.compile(
-    r'(?:Assertion|Check) ".*" failed at|CUDA error: CUDA_|CUDA error: cuda|gdr_open error|ERROR: TIMEOUT'
-    r"|word content expected|check error: [0-9]+ different"  # copybw found wrong data, and went on
-    r"|Error: Encountered an error or a test failure|pp_kernel launch failed"
-    r"|(?:sanity|copybw|copylat|apiperf|pplat): (?:error while loading|(?:command )?not found|No such file)"
-    r"|Segmentation fault|Bus error|Illegal instruction|\(core dumped\)"
-    r"|srun: error: .* tasks? [-0-9,]+: (?:Exited with exit code|Killed|Aborted)"
-)
-_COMMAND = re.compile(r"(?:gdrcopy_|[ /]|^)(?:sanity|copybw|copylat|apiperf|pplat)(?: |$)")
+
+@dataclass
+class _Stream:
+    """What one rank or host has printed so far."""
+
+    reader: BenchmarkReader | SanityReader | None = None
+    command: str = ""
+    # A tool can fail before its first line of output, and sanity without -v prints nothing until its end.
+    strays: list[Line] = field(default_factory=list)
+    remarks: list[Remark] = field(default_factory=list)
+
+    @property
+    def running(self) -> bool:
+        return self.reader is not None and not self.reader.ended
 
 
 def read_runs(path: Path) -> list[LoggedRun]:
     """Every run in the file, in the order in which they start."""
-    runs = []
-    for label, lines in read_streams(path).items():
-        for run in _with_their_errors(_split(lines)):
-            run.label = label
-            runs.append(run)
-    if not runs:
+    runs = _Splitter(Log(path)).split()
+    if not any(run.tool != UNKNOWN_TOOL or run.errors for run in runs):
         raise InputError(f"{path}:1: no output of gdrcopy_sanity, copybw, copylat, apiperf or pplat was found")
     return sorted(runs, key=lambda run: run.start.number)
 
 
-def _split(lines: list[Line]) -> Iterator[LoggedRun]:
-    reader: _Reader | None = None
-    command = ""
-    strays: list[Line] = []  # failures outside any run: a tool can fail before its first line of output
-    for line in lines:
-        if _FAILURE.search(line.text) or _is_refusal(line, reader):
-            (reader.run.errors if reader and _owns_failure(reader, line) else strays).append(line)
-            if isinstance(reader, SanityReader) and not reader.ended:
-                reader.read(line)
-        elif kind := next((kind for kind in (SanityReader, BenchmarkReader) if kind.recognizes(line)), None):
-            if reader is None or not isinstance(reader, kind) or reader.is_over_at(line):
-                if reader:
-                    yield reader.finish()
-                reader = SanityReader(line) if kind is SanityReader else BenchmarkReader(line, command)
-                if strays:
-                    yield LoggedRun(strays[0], _UNKNOWN_TOOL, errors=strays)
-                command, strays = "", []
-            reader.read(line)
+@functools.lru_cache(maxsize=1024)
+def _sign_in(text: str) -> re.Pattern[str] | None:
+    for sign in incidents.FAILURE, incidents.ANY, sanity.SIGN, benchmark.SIGN:
+        if sign.search(text):
+            return sign
+    return None
+
+
+class _Splitter:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._runs: list[LoggedRun] = []
+        self._rows = 0
+        self._streams: dict[str, _Stream] = defaultdict(_Stream)
+        self._wanting_all: set[str] = set()  # the streams whose next line may count, whatever it says
+        self._other_command: str | None = None  # the last one at a prompt, while it seems to run none of the tools
+        self._its_incidents: list[Line] = []
+
+    def split(self) -> list[LoggedRun]:
+        for line, has_sign in self._log.lines(_SIGN, self._wanting_all.__len__):
+            stream = self._streams[line.label]
+            if len(self._streams) > MAX_LABELS:
+                raise line.error(f"more than {MAX_LABELS:,} hosts or ranks")
+            if has_sign:
+                self._read(stream, line)
+            elif stream.reader and stream.reader.claims(line):
+                stream.reader.read(line)
+            if stream.reader and stream.reader.wants_all:
+                self._wanting_all.add(line.label)
+            else:
+                self._wanting_all.discard(line.label)
+        self._end_command()
+        for stream in self._streams.values():
+            self._finish(stream)
+            self._finish_strays(stream)
+        self._add_hosts_without_runs()
+        return self._runs
+
+    def _read(self, stream: _Stream, line: Line) -> None:
+        text, reader = line.text, stream.reader
+        if isinstance(reader, BenchmarkReader) and not reader.ended and reader.takes(line):
+            return
+        if (sign := _sign_in(text)) is incidents.FAILURE:
+            self._failure(stream, line)
+        elif sign is incidents.ANY:
+            self._incident(stream, line)
+        elif sign:
+            self._reader_for(stream, line, SanityReader if sign is sanity.SIGN else BenchmarkReader).read(line)
         elif reader and reader.claims(line):
             reader.read(line)
-        elif _COMMAND.search(line.text):
-            command = line.text
-    if reader:
-        yield reader.finish()
-    if strays:
-        yield LoggedRun(strays[0], _UNKNOWN_TOOL, errors=strays)
+        else:
+            if incidents.NAMES_A_TOOL.search(text):
+                stream.command = text
+            if prompt := incidents.PROMPT.fullmatch(text):
+                self._end_command()
+                self._other_command = prompt[1] if incidents.is_another_program(prompt[1]) else None
 
+    def _end_command(self) -> None:
+        for line in self._its_incidents:
+            self._remark(self._streams[""], LogCode.LOG_OTHER_ERROR, line, f"{line.text} ({self._other_command})")
+        self._its_incidents = []
 
-def _with_their_errors(runs: Iterator[LoggedRun]) -> list[LoggedRun]:
-    """Without -v, the messages of sanity's failed tests come before any line that names the tool."""
-    joined: list[LoggedRun] = []
-    for run in runs:
-        has_failed_tests = any(result.outcome == "failed" for result in run.results)
-        if joined and joined[-1].tool == _UNKNOWN_TOOL and run.tool == SanityReader.tool and has_failed_tests:
-            run.errors = joined.pop().errors + run.errors
-        joined.append(run)
-    return joined
+    def _reader_for(
+        self, stream: _Stream, line: Line, kind: type[SanityReader | BenchmarkReader]
+    ) -> SanityReader | BenchmarkReader:
+        if stream.reader is None or not isinstance(stream.reader, kind) or stream.reader.is_over_at(line):
+            for incident in self._its_incidents:  # the command does run a tool, after all
+                self._blame_the_tools(incident)
+            self._its_incidents = []
+            self._finish(stream)
+            if kind is SanityReader:
+                stream.reader = SanityReader(line, stream.strays, self._log.lines_above)
+                stream.strays = []
+            else:
+                stream.reader = BenchmarkReader(line, stream.command)
+            self._finish_strays(stream)
+            stream.command, self._other_command = "", None
+        return stream.reader
 
+    def _incident(self, stream: _Stream, line: Line) -> None:
+        text = line.text
+        if stream.running or incidents.UNREACHABLE.search(text) or incidents.NAMES_A_TOOL.search(text):
+            self._blame_the_tools(line)
+        elif (command := incidents.command_named_in(text)) and incidents.is_another_program(command):
+            self._remark(stream, LogCode.LOG_OTHER_ERROR, line, text)
+        elif self._other_command and len(self._its_incidents) < MAX_LABELS:
+            self._its_incidents.append(line)
+        else:
+            self._blame_the_tools(line)
 
-def _is_refusal(line: Line, reader: _Reader | None) -> bool:
-    """Inside a benchmark's run such a line is its own. Elsewhere it could be any program's."""
-    return isinstance(reader, BenchmarkReader) and not reader.ended and line.text.startswith("ERROR: ")
+    def _blame_the_tools(self, line: Line) -> None:
+        if host := incidents.host_named_in(line.text):
+            line = line._replace(label=host)
+        if incidents.UNREACHABLE.search(line.text) or incidents.INTERRUPTION.search(line.text):
+            self._remark(self._streams[line.label], LogCode.LOG_RUN_MISSING, line, line.text)
+        else:
+            self._failure(self._streams[line.label], line)
 
+    def _failure(self, stream: _Stream, line: Line) -> None:
+        reader = stream.reader
+        if isinstance(reader, SanityReader) and reader.owns_failure(line):
+            reader.note_failure(line)
+        elif isinstance(reader, BenchmarkReader) and not reader.ended:
+            reader.run.add_error(line)
+        elif len(stream.strays) < MOST_ERRORS:
+            stream.strays.append(line)
 
-def _owns_failure(reader: _Reader, line: Line) -> bool:
-    """After its summary, sanity says once more that a test failed."""
-    return not reader.ended or (isinstance(reader, SanityReader) and "Encountered an error" in line.text)
+    def _remark(self, stream: _Stream, code: LogCode, line: Line, cause: str) -> None:
+        if sum(remark.code is code for remark in stream.remarks) < _MOST_REMARKS:
+            stream.remarks.append(Remark(code, line, cause))
+
+    def _finish(self, stream: _Stream) -> None:
+        if stream.reader:
+            self._add(stream.reader.finish())
+            stream.reader = None
+
+    def _finish_strays(self, stream: _Stream) -> None:
+        if stream.strays or stream.remarks:
+            start = stream.strays[0] if stream.strays else stream.remarks[0].line
+            self._add(LoggedRun(start, UNKNOWN_TOOL, errors=stream.strays, remarks=stream.remarks))
+            stream.strays, stream.remarks = [], []
+
+    def _add_hosts_without_runs(self) -> None:
+        accounted_for = {run.label for run in self._runs if not run.is_of_another_program}
+        for line in self._log.hosts_without_runs:
+            if line.label not in accounted_for:
+                remark = Remark(LogCode.LOG_RUN_MISSING, line, f"{line.label} ran none of the tools: {line.text}")
+                self._add(LoggedRun(line, UNKNOWN_TOOL, remarks=[remark]))
+
+    def _add(self, run: LoggedRun) -> None:
+        self._runs.append(run)
+        self._rows += run.rows
+        if self._rows > MAX_ROWS:
+            raise run.start.error(f"more than {MAX_ROWS:,} results, the limit for a report; import fewer runs")

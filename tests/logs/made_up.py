@@ -61,6 +61,12 @@ APIPERF = (
     f"{GPUS}selecting device 0\nallocated size: 131072\n"
     f"{api_block(65536, 210.5)}{api_block(131072, 230.25)}closing gdrdrv\n"
 )
+APIPERF_MEDIANS = (
+    f"{GPUS}selecting device 0\nallocated size: 65536\n"
+    "Stat\tSize(B)\tpin.Time(us)\tmap.Time(us)\tget_info.Time(us)\tunmap.Time(us)\tunpin.Time(us)\n"
+    "median\t65536\t60.000000\t5.000000\t0.300000\t6.000000\t40.000000\n"
+    "min\t65536\t50.000000\t4.000000\t0.200000\t5.000000\t35.000000\nclosing gdrdrv\n"
+)
 PPLAT = pplat(
     "Benchmark mode: CPU produces and GPU consumes\nRunning 300 iterations with flag size 4 bytes.",
     "(min) 1.5, (median) 1.75",
@@ -83,6 +89,7 @@ CLEAN = {
     "copylat": copylat(cumemcpy=True),
     "copylat-means": copylat(medians=False),
     "apiperf": APIPERF,
+    "apiperf-medians": APIPERF_MEDIANS,
     "pplat": PPLAT,
     "sanity": SANITY,
     "sanity-verbose": SANITY_VERBOSE,

@@ -1,8 +1,24 @@
+import re
+
 import pytest
 
 from pytest_gdrcopy.reports.storage.errors import InputError
 
-from .made_up import APIPERF, END, GPUS, MAPPING, PPLAT, copybw, copylat, imported, pplat, start, times, transfer
+from .made_up import (
+    APIPERF,
+    APIPERF_MEDIANS,
+    END,
+    GPUS,
+    MAPPING,
+    PPLAT,
+    copybw,
+    copylat,
+    imported,
+    pplat,
+    start,
+    times,
+    transfer,
+)
 
 WRITE, READ = "gdr_copy_to_mapping", "gdr_copy_from_mapping"
 PAYLOAD = "Running 300 iterations with data size 4096 bytes and flag size 32 bytes."
@@ -54,7 +70,7 @@ def test_copylat_new_and_old(tmp_path, medians, statistic, minimum):
 
 def test_a_cold_cache_does_not_pose_as_the_usual_copy(tmp_path):
     names = {name for name, _ in times(imported(tmp_path, copylat(cumemcpy=True, cold="yes")))}
-    assert names == {f"{WRITE}_cold_cache", f"{READ}_cold_cache", "cuMemcpy_H2D", "cuMemcpy_D2H"}
+    assert names == {"cold_cache_write", "cold_cache_read", "cuMemcpy_H2D", "cuMemcpy_D2H"}
 
 
 @pytest.mark.parametrize("log", [APIPERF, APIPERF.replace("\tunpin.Time", "\nunpin.Time")])
@@ -75,7 +91,7 @@ def test_apiperf(tmp_path, log):
         (PPLAT, ("ping_pong", 0, 1750, "median")),
         (
             pplat(f"Benchmark mode: GPU produces and CPU consumes\n{FLAG}", "(min) 2, (median) 2"),
-            ("ping_pong_gpu_producer", 0, 2000, "mean"),
+            ("gpu_producer_ping_pong", 0, 2000, "mean"),
         ),
         ("$ gdrcopy_pplat -G hostmem\n" + PPLAT, ("ping_pong_host", 0, 1750, "median")),
         ("$ ./pplat -s 4096 -Ghostmem\n" + pplat(PAYLOAD, "3.5"), ("ping_pong_mixed", 4096, 3500, "mean")),
@@ -160,3 +176,37 @@ def test_a_partial_import_drops_a_figure_that_may_be_cut(tmp_path):
     assert times(report) == {(WRITE, 1): 125}
     assert (report["verdict"], report["complete"], report["status"]) == ("inconclusive", False, 75)
     assert [finding["code"] for finding in report["findings"]] == ["log-cut-short"]
+
+
+def test_copybw_after_2_6_gives_a_median_and_the_longest_time(tmp_path):
+    log = copybw(write="median 10000MB/s, min 8000", read="median 500MB/s, min 400")
+    rows = imported(tmp_path, log)["measurements"]
+
+    figures = [(row["statistic"], row["median_ns"], row["min_ns"], row["max_ns"]) for row in rows]
+    assert figures == [("median", 100_000, None, 125_000), ("median", 2_000_000, None, 2_500_000)]
+
+
+def test_apiperf_after_2_6_gives_medians_and_minima(tmp_path):
+    rows = imported(tmp_path, APIPERF_MEDIANS)["measurements"]
+
+    assert {row["statistic"] for row in rows} == {"median"}
+    assert [row["median_ns"] for row in rows] == [60_000, 5000, 300, 6000, 40_000]
+    assert [row["min_ns"] for row in rows] == [50_000, 4000, 200, 5000, 35_000]
+
+
+def test_copybw_of_release_1(tmp_path):
+    log = re.sub(r"(?m)^(write|read) BW", r"BAR1 \g<0>", re.sub("writing|reading", r"BAR \g<0>", copybw(read="500")))
+    assert times(imported(tmp_path, log)) == {(WRITE, 1 << 20): 100_000, (READ, 1 << 20): 2_000_000}
+
+
+@pytest.mark.parametrize(
+    ("mode", "name"),
+    [
+        ("use force pcie: no\nstore fences: enabled", WRITE),
+        ("use force pcie: yes", "force_pcie_write"),
+        ("store fences: disabled", f"unfenced_{WRITE}"),
+    ],
+)
+def test_another_mode_does_not_pose_as_the_usual_copy(tmp_path, mode, name):
+    report = imported(tmp_path, copybw().replace("writing", f"{mode}\nwriting"))
+    assert report["measurements"][0]["name"] == name

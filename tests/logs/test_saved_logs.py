@@ -1,6 +1,7 @@
 """Logs as people and launchers save them."""
 
 import gzip
+import os
 import re
 from itertools import chain, zip_longest
 
@@ -150,3 +151,23 @@ def test_a_log_is_never_overwritten(tmp_path):
 def test_a_logs_text_cannot_drive_the_terminal(tmp_path, capsys):
     imported(tmp_path, 'Assertion "\x1bc\x08" failed at copybw.cpp:1\n')
     assert r'"\x1bc\x08"' in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", ["a\x1b[2J\nb.log", os.fsdecode(b"caf\xe9.log")])
+def test_nor_can_its_name(tmp_path, capsys, name):
+    (tmp_path / name).write_text(SANITY_FAILED)
+    assert run_import(tmp_path / name, "-o", tmp_path / "report.json", f"--node={name}") == 1
+    assert [line.isprintable() for line in capsys.readouterr().out.splitlines()] == [True] * 3
+    assert load_report(tmp_path).verdict == "fail"
+
+
+def test_a_log_of_many_blocks_reads_as_one(tmp_path, monkeypatch):
+    log = prefixed(EVERYTHING + SANITY_FAILED, "[07:{}] 0: ")
+    whole = imported(tmp_path, log)
+    monkeypatch.setattr("pytest_gdrcopy.reports.logs.lines._BLOCK", 150)
+    assert imported(tmp_path, log) == whole
+
+
+def test_counts_cannot_make_an_endless_report(tmp_path):
+    with pytest.raises(InputError, match=r"run\.log:101: more than 100,000 results"):
+        imported(tmp_path, "Total: 999, Passed: 999, Failed: 0, Waived: 0\n" * 5000)

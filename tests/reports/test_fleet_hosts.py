@@ -88,6 +88,10 @@ def test_any_list_gives_plain_names_or_an_error(text):
         ("inventory.csv", 'Rack,Host name,Note\nr1,a,"new, untested"\nr2,b,\n'),
         ("inventory.csv", "node;rack\na;r1\nb;r1\n"),
         ("sinfo.txt", "NODELIST NODES PARTITION STATE\na 1 gpu* idle\nb 1 gpu* drain\n"),
+        ("titled.csv", "Cluster inventory\n\nhostname,rack\na,r1\n,\nhostname,rack\nb,r1\n"),
+        ("excel.csv", "sep=;\nExported 2026-01-01;\nRack;Node\nr1;a\nr1;b\n"),
+        ("sinfo-l.txt", "Mon May  6 07:00:00 2024\nNODELIST NODES STATE\na 1 idle\nb 1 idle\n"),
+        ("wiki.txt", "| Hostname | Rack |\n|---|---|\n| a | r1 |\n| b | r1 |\n"),
         ("column.txt", "hostname\na\nb\n"),
     ],
 )
@@ -100,3 +104,9 @@ def test_a_row_that_does_not_fit_its_headings_is_refused(tmp_path):
     (tmp_path / "hosts.csv").write_text("hostname,rack\ngpu[1,3],r1\n")
     with pytest.raises(InputError, match=r"hosts\.csv:2: 3 columns, under 2 headings"):
         expected_hosts([str(tmp_path / "hosts.csv")])
+
+
+def test_a_host_above_the_headings_is_not_dropped_as_a_title(tmp_path):
+    (tmp_path / "hosts").write_text("gpu1\nhostname\ngpu2\n")
+    with pytest.raises(InputError, match="hosts:1: this looks like a host"):
+        expected_hosts([str(tmp_path / "hosts")])
