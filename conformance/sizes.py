@@ -8,9 +8,10 @@ from pytest_gdrcopy.markers import by_settings
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.findings import Inconclusive
-from pytest_gdrcopy.units import GPU_PAGE, round_up
+from pytest_gdrcopy.units import GPU_PAGE, KIB, round_up
 
 DEFAULT_SIZES = tuple(1 << power for power in range(25))
+LANDMARKS = 8, 4 * KIB, 128 * KIB  # for the variants of a copy, which need no whole curve
 
 
 def _asked_for(settings: Settings) -> tuple[int, ...]:
@@ -22,6 +23,7 @@ def _named(sizes: Iterable[int]) -> list[object]:
 
 
 each_size = by_settings("size", lambda settings: _named(_asked_for(settings)))
+each_landmark = by_settings("landmark", lambda settings: _named(settings.bench.sizes or LANDMARKS))
 each_pin_size = by_settings(
     "pin_size", lambda settings: _named(sorted({round_up(size, GPU_PAGE) for size in _asked_for(settings) if size}))
 )

@@ -1,20 +1,21 @@
 """Benchmarks of copies between a node's GPUs."""
 
+from collections.abc import Iterator
+
 import pytest
 
+from pytest_gdrcopy.bench.declaring import in_one_round
 from pytest_gdrcopy.bench.harness import Bench
 from pytest_gdrcopy.bench.peer_copies import ALL_METHODS, DEFAULT_METHODS, Method, can_reach, peer_access, time_transfer
-from pytest_gdrcopy.cuda import Buffer, CudaError
+from pytest_gdrcopy.cuda import CudaError
 from pytest_gdrcopy.cuda.driver import NOT_SUPPORTED
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable
-from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.markers import by_settings
 from pytest_gdrcopy.options.settings import Settings
-from pytest_gdrcopy.patterns import pattern
 from pytest_gdrcopy.results.figures import PEER_PREFIX
 from pytest_gdrcopy.units import MIB
 
-from .support import assert_same
+from .support import assert_same, fresh_content
 from .sweeps import both_directions
 
 pytestmark = pytest.mark.gdr_benchmark
@@ -27,41 +28,40 @@ def methods(settings: Settings) -> list[object]:
     return [pytest.param(method, id=method.name) for method in chosen]
 
 
-def prepare(to: Buffer, source: Buffer) -> None:
-    to.fill(0)
-    for at in range(0, source.size, CHUNK):
-        source.write(pattern(CHUNK, start=at), at)
+def chunks(content: bytes, size: int) -> Iterator[tuple[int, bytes]]:
+    """Each starts one byte further into the content, and so differs from the others."""
+    return ((at, content[number : number + CHUNK]) for number, at in enumerate(range(0, size, CHUNK)))
 
 
 @by_settings("method", methods)
 @both_directions
-def test_gpu_to_gpu(_bench: Bench, _gpu_session: GpuSession, direction: str, method: Method) -> None:
+@in_one_round
+def test_gpu_to_gpu(bench: Bench, direction: str, method: Method) -> None:
     """This GPU's row of the bandwidth matrix: it writes to, or reads from, itself and each GPU that it can reach."""
-    target, gpu = _bench.target, _gpu_session.gpu
+    target, gpu = bench.target, bench.gpu_session.gpu
     usable = [facts for facts in target.node.gpus if (facts.free_memory or 0) >= 8 * CHUNK]
     size = min(SIZE, *((facts.free_memory or 0) // 8 // CHUNK * CHUNK for facts in usable))
     for facts in usable:
-        peer = _gpu_session.device(facts.ordinal)
+        peer = bench.gpu_session.device(facts.ordinal)
         link = "local" if peer is gpu else target.gpu.links.get(str(facts.ordinal))
         if not can_reach(gpu, peer):
             print(f"gpu{gpu.ordinal} has no peer access to gpu{peer.ordinal}")
             continue
         with gpu.allocate(size) as near, peer.allocate(size) as far, peer_access(gpu, peer):
             to, source = (far, near) if direction == "write" else (near, far)
-            prepare(to, source)
+            content = fresh_content(CHUNK + size // CHUNK)
+            to.fill(0)
+            for at, chunk in chunks(content, size):
+                source.write(chunk, at)
             try:
-                timing = time_transfer(gpu, method, to, source, _bench.settings.seconds)
+                timing = time_transfer(gpu, method, to, source, bench.seconds)
             except KernelUnavailable as error:
                 pytest.skip(str(error))
             except CudaError as error:
                 if (error.call, error.result) == ("cuEventCreate", NOT_SUPPORTED):
                     pytest.skip("needs CUDA's events to time the copies")
                 raise
-            for at in range(0, size, CHUNK):
-                assert_same(
-                    to.read(CHUNK, at),
-                    pattern(CHUNK, start=at),
-                    what=f"with gpu{peer.ordinal}, from byte {at}, the data",
-                )
+            for at, chunk in chunks(content, size):
+                assert_same(to.read(CHUNK, at), chunk, what=f"with gpu{peer.ordinal}, from byte {at}, the data")
         name = f"{PEER_PREFIX}{direction}_{method.name}"
-        _bench.record(name, size, timing, peer_gpu=facts.ordinal, link=link, allocator="cumemalloc")
+        bench.record(name, size, timing, peer_gpu=facts.ordinal, link=link, allocator="cumemalloc")

@@ -2,6 +2,7 @@
 #include "_native.h"
 
 static guarded_fn guarded;
+enum { NO_ANSWER = 1 << 20, EVICTION_FAILED };
 
 /* Each loop fills `samples` until it is full, or until the budget is spent and it has `least`. */
 
@@ -26,18 +27,53 @@ static inline int wants_more(const struct clocking *k, uint64_t elapsed) {
     return k->taken < k->most && (k->taken < k->least || elapsed < k->budget);
 }
 
-struct copy_loop { struct clocking k; struct copy c; };
+/* Reading x86's clock waits for earlier loads by itself. */
+#if defined(__x86_64__)
+#define AWAIT_LOADS() __asm__ volatile("" ::: "memory")
+#elif defined(__aarch64__)
+#define AWAIT_LOADS() __asm__ volatile("dsb ld" ::: "memory")
+#else
+#define AWAIT_LOADS() FENCE()
+#endif
+
+static int parse_copy(PyObject *tuple, void *out) {
+    struct copy *c = out;
+    return PyArg_ParseTuple(tuple, "KKKKK", &c->function, &c->handle, &c->to, &c->from, &c->size);
+}
+
+/* With no function, it is the C library's memcpy. */
+static inline int any_copy(const struct copy *c) {
+    if (c->function) return call_copy(c);
+    memcpy((void *)c->to, (void *)c->from, c->size);
+    __asm__ volatile("" ::: "memory");
+    return 0;
+}
+
+/* The GPU fills the range, which takes its lines out of the CPU's caches. */
+struct eviction { u64 memset, synchronize, address; unsigned char value; };
+struct copy_loop { struct clocking k; struct copy c; int isolated; struct eviction eviction; };
+
+static int evict(const struct eviction *e, size_t size) {
+    int (*fill)(u64, unsigned char, size_t) = (void *)e->memset, (*synchronize)(void) = (void *)e->synchronize;
+    return fill(e->address, e->value, size) || synchronize() ? EVICTION_FAILED : 0;
+}
 
 static int run_copies(void *argument) {
-    struct clocking *k = &((struct copy_loop *)argument)->k;
-    const struct copy c = ((struct copy_loop *)argument)->c;
+    struct copy_loop *l = argument;
+    struct clocking *k = &l->k;
+    const struct copy c = l->c;
     const u64 batch = k->batch;
+    const int isolated = l->isolated, cold = l->eviction.memset != 0;
     for (uint64_t first = now(), end = first; wants_more(k, end - first);) {
+        if (cold && evict(&l->eviction, c.size)) return EVICTION_FAILED;
+        if (isolated) FENCE(); /* or a streaming load could be served from the last one's buffer */
         uint64_t start = now();
         for (u64 i = 0; i < batch; i++) {
-            int error = call_copy(&c);
+            int error = any_copy(&c);
             if (error) return error;
         }
+        if (isolated) AWAIT_LOADS();
+        if (cold) FENCE(); /* a store to a cached line is done only when the line has arrived */
         end = now();
         k->samples[k->taken++] = end - start;
     }
@@ -46,8 +82,9 @@ static int run_copies(void *argument) {
 
 static PyObject *time_copies(PyObject *self, PyObject *args) {
     struct copy_loop l = {0};
-    if (!PyArg_ParseTuple(args, "O&KKKKK", parse_clocking, &l.k, &l.c.function, &l.c.handle, &l.c.to, &l.c.from,
-                          &l.c.size))
+    struct eviction *e = &l.eviction;
+    if (!PyArg_ParseTuple(args, "O&O&|p(KKKb)", parse_clocking, &l.k, parse_copy, &l.c, &l.isolated, &e->memset,
+                          &e->synchronize, &e->address, &e->value))
         return NULL;
     int error = guarded(run_copies, &l);
     return Py_BuildValue("iK", error, l.k.taken);
@@ -104,29 +141,48 @@ static PyObject *time_api(PyObject *self, PyObject *args) {
     return Py_BuildValue("iKi", error, l.k.taken, l.step);
 }
 
-struct ping_loop { struct clocking k; struct copy payload; u64 flag, reply, patience; unsigned sequence; };
-enum { NO_ANSWER = 1 << 20 };
+/* One round trip: copy `before`, raise a flag, wait for the kernel's answer, copy `after`. A size of 0 leaves a copy out.
+   Odd trips use the first flag, and even ones the second. */
+struct ping_loop { struct clocking k; struct copy before, flags[2], reply, after; u64 timeout; unsigned sequence; };
 
-/* With no copy function, the flag and the payload are in host memory and take plain stores. */
+static inline int raise_flag(struct copy flag, uint32_t value) {
+    if (!flag.function) return __atomic_store_n((uint32_t *)flag.to, value, __ATOMIC_RELEASE), 0;
+    uint32_t source[16] = {value};
+    flag.from = (u64)source;
+    return call_copy(&flag);
+}
+
+/* It looks once more after the time is up, in case this process was not running meanwhile. */
+static inline int await_answer(const struct copy *reply, uint32_t value, uint64_t deadline) {
+    const unsigned looks = reply->function ? 256 : 65536;
+    const volatile uint32_t *seen = (uint32_t *)(reply->function ? reply->to : reply->from);
+    for (int late = 0;; late = now() > deadline) {
+        for (unsigned look = 0; look < looks; look++) {
+            int error = reply->function ? call_copy(reply) : 0;
+            if (error || *seen == value) return error;
+        }
+        if (late) return NO_ANSWER;
+    }
+}
+
 static int run_pings(void *argument) {
     struct ping_loop *l = argument;
-    const struct copy payload = l->payload;
-    volatile uint32_t *reply = (uint32_t *)l->reply;
-    uint32_t value;
-    const struct copy flag = {payload.function, payload.handle, l->flag, (u64)&value, sizeof value};
+    /* The payload ends with its trip's number, inverted, by which the kernel can tell a stale one. */
+    uint32_t *stamp = l->before.size ? (uint32_t *)(l->before.from + l->before.size) - 1 : NULL;
     for (uint64_t first = now(), end = first; wants_more(&l->k, end - first);) {
         uint64_t start = now();
         for (u64 i = 0; i < l->k.batch; i++) {
-            value = ++l->sequence;
-            if (payload.function) {
-                int error = payload.size ? call_copy(&payload) : 0;
-                if (error || (error = call_copy(&flag))) return error;
-            } else {
-                if (payload.size) memcpy((void *)payload.to, (void *)payload.from, payload.size);
-                __atomic_store_n((uint32_t *)l->flag, value, __ATOMIC_RELEASE);
+            const uint32_t value = ++l->sequence;
+            if (stamp) *stamp = ~value;
+            int error = stamp ? any_copy(&l->before) : 0;
+            if (!error) error = raise_flag(l->flags[!(value & 1)], value);
+            if (!error) error = await_answer(&l->reply, value, start + l->timeout);
+            if (!error && l->after.size) {
+                FENCE();
+                error = any_copy(&l->after);
+                FENCE();
             }
-            for (unsigned spins = 1; *reply != value; spins++)
-                if (spins % 65536 == 0 && now() - start > l->patience) return NO_ANSWER;
+            if (error) return error;
         }
         end = now();
         l->k.samples[l->k.taken++] = end - start;
@@ -136,9 +192,9 @@ static int run_pings(void *argument) {
 
 static PyObject *time_pings(PyObject *self, PyObject *args) {
     struct ping_loop l = {0};
-    struct copy *p = &l.payload;
-    if (!PyArg_ParseTuple(args, "O&(KKKKK)KKIK", parse_clocking, &l.k, &p->function, &p->handle, &p->to, &p->from,
-                          &p->size, &l.flag, &l.reply, &l.sequence, &l.patience))
+    if (!PyArg_ParseTuple(args, "O&O&(O&O&)O&O&IK", parse_clocking, &l.k, parse_copy, &l.before, parse_copy,
+                          &l.flags[0], parse_copy, &l.flags[1], parse_copy, &l.reply, parse_copy, &l.after,
+                          &l.sequence, &l.timeout))
         return NULL;
     int error = guarded(run_pings, &l);
     return Py_BuildValue("iKI", error, l.k.taken, l.sequence);
@@ -158,6 +214,7 @@ PyMODINIT_FUNC PyInit__timing(void) {
     Py_XDECREF(native);
     if (!native || !(guarded = (guarded_fn)PyCapsule_Import(GUARD_CAPSULE, 0))) return NULL;
     PyObject *module = PyModule_Create(&definition);
-    if (module && PyModule_AddIntConstant(module, "NO_ANSWER", NO_ANSWER) < 0) Py_CLEAR(module);
+    if (module && (PyModule_AddIntMacro(module, NO_ANSWER) < 0 || PyModule_AddIntMacro(module, EVICTION_FAILED) < 0))
+        Py_CLEAR(module);
     return module;
 }

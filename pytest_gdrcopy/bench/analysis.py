@@ -1,24 +1,26 @@
 """Findings that only measurements can give."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.facts import NodeFacts
-from pytest_gdrcopy.results.figures import READ, WRITE
+from pytest_gdrcopy.results.figures import CUMEMCPY_OF, RACK_PREFIX, READ, WRITE
 from pytest_gdrcopy.results.findings import Finding, finding
 from pytest_gdrcopy.results.links import class_medians
 from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.units import KIB, format_size, format_time, mib_per_second
 
-# Healthy write-combined mappings take 9 GiB/s and more; an uncached one is about 70 times slower.
-WRITE_COMBINING_FLOOR = 1024  # MiB/s
+from .controls import FLOORS
+
+_CUMEMCPY_LEAD = 4
 SLOW_LINK = 0.7  # of the median of its class
 _STALL_FACTOR, _STALL_NS = 10, 20_000
 
 
 def analyse(node: NodeFacts, measurements: list[Measurement]) -> Iterator[Finding]:
     idle = {gpu.ordinal for gpu in node.gpus if not gpu.other_processes}
+    measurements = [m for m in measurements if not m.name.startswith(RACK_PREFIX)]
     by_gpu = defaultdict(list)
     for m in measurements:
         if m.gpu in idle and not m.far:
@@ -40,11 +42,16 @@ def analyse(node: NodeFacts, measurements: list[Measurement]) -> Iterator[Findin
 
 def _lost_write_combining(measurements: list[Measurement]) -> str | None:
     """By the best large write of all, so that a busy CPU cannot fail a healthy mapping."""
-    large = [m for m in measurements if m.name == WRITE and m.mapping_type == "wc" and m.size >= 64 * KIB]
-    best = max((mib_per_second(m.size, m.min_ns or m.median_ns) for m in large), default=None)
-    if best is None or best >= WRITE_COMBINING_FLOOR:
+    large = [m for m in measurements if m.size >= 64 * KIB]
+    best = _best_rate(m for m in large if m.name == WRITE and m.mapping_type == "wc")
+    control = _best_rate(m for m in large if m.name == CUMEMCPY_OF[WRITE])  # an emulated CPU is slow at both
+    if best is None or best >= FLOORS[WRITE] or (control and control < _CUMEMCPY_LEAD * best):
         return None
-    return f"the fastest write of 64 KiB or more ran at {best:.0f} MiB/s; the floor is {WRITE_COMBINING_FLOOR}"
+    return f"the fastest write of 64 KiB or more ran at {best:.0f} MiB/s; the floor is {FLOORS[WRITE]}"
+
+
+def _best_rate(measurements: Iterable[Measurement]) -> float | None:
+    return max((mib_per_second(m.size, m.min_ns or m.median_ns) for m in measurements), default=None)
 
 
 def _stalls(measurements: list[Measurement]) -> str | None:

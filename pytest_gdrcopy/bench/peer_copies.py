@@ -1,12 +1,13 @@
 """Copies between two GPUs, or within one, timed by the GPU's own events."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from pytest_gdrcopy.cuda import Buffer, CudaError, Device
 from pytest_gdrcopy.cuda.driver import PEER_ACCESS_ALREADY_ENABLED
-from pytest_gdrcopy.cuda.kernels import copy_ptx, open_stream
+from pytest_gdrcopy.cuda.kernels import Stream, copy_ptx, open_stream
 
 from .timing import Timing
 
@@ -28,7 +29,7 @@ ALL_METHODS = Method(), *(Method(bits, threads) for bits in (32, 64, 128) for th
 
 
 def can_reach(device: Device, peer: Device) -> bool:
-    return device is peer or bool(device.driver.call("cuDeviceCanAccessPeer", device._handle, peer._handle))
+    return device is peer or bool(device.driver.call("cuDeviceCanAccessPeer", device.handle, peer.handle))
 
 
 @contextmanager
@@ -36,7 +37,7 @@ def peer_access(device: Device, peer: Device) -> Iterator[None]:
     if device is peer:
         yield
         return
-    context = peer._enter()
+    context = peer.make_current()
     try:
         device.call("cuCtxEnablePeerAccess", context, 0)
     except CudaError as error:
@@ -48,18 +49,18 @@ def peer_access(device: Device, peer: Device) -> Iterator[None]:
         device.call("cuCtxDisablePeerAccess", context)
 
 
+def copier(device: Device, stream: Stream, method: Method) -> Callable[[int, int, int], None]:
+    """A function that enqueues one copy: to, source, size."""
+    if not method.bits:
+        return stream.copy
+    kernel, blocks = stream.load(copy_ptx(method.bits), "copy"), device.attribute("MULTIPROCESSOR_COUNT")
+    return lambda to, source, size: stream.launch(kernel, blocks, method.threads, to, source, size, _KERNEL_LIFETIME_NS)
+
+
 def time_transfer(device: Device, method: Method, to: Buffer, source: Buffer, seconds: float) -> Timing:
     """`device` does the copying, whichever GPUs the buffers are on."""
     with open_stream(device) as stream:
-        kernel = stream.load(copy_ptx(method.bits), "copy") if method.bits else None
-        blocks = device.attribute("MULTIPROCESSOR_COUNT")
-
-        def enqueue() -> None:
-            if kernel is None:
-                stream.copy(to.address, source.address, to.size)
-            else:
-                stream.launch(kernel, blocks, method.threads, to.address, source.address, to.size, _KERNEL_LIFETIME_NS)
-
+        enqueue = partial(copier(device, stream, method), to.address, source.address, to.size)
         warm_up = stream.time(enqueue, 1)[0]
         count = max(_LEAST_COPIES, min(_MOST_COPIES, int(seconds * 1e9 / max(warm_up, 1))))
         return Timing.of_single_calls(stream.time(enqueue, count))

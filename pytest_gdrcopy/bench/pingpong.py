@@ -1,67 +1,157 @@
-"""A round trip between the CPU and a resident kernel that polls a flag."""
+"""Round trips between the CPU and a resident kernel that polls a flag."""
 
+import itertools
+import os
 import sys
+from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from pytest_gdrcopy import _native, _timing
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
-from pytest_gdrcopy.cuda.kernels import STOP, open_stream, ping_pong_ptx
+from pytest_gdrcopy.cuda.kernels import STOP, KernelUnavailable, open_stream, ptx_of
 from pytest_gdrcopy.gdr import Mapping
 from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.hostmem import locate
-from pytest_gdrcopy.results.figures import WRITE
+from pytest_gdrcopy.results.figures import READ, WRITE
 
-from .timing import Clocking, Timing, measure, sample
+from .samples import Timing
+from .timing import Clocking, Copy, gdr_copy, measure, sample
 
 PAYLOAD_AT = 4096  # the flag is at the start of the mailbox
+ANSWER_TIMEOUT = 3.0  # the GPU may be serving other contexts
+_NO_COPY = Copy()
 _THREADS = 256
-_ANSWER_TIMEOUT = 3.0  # for one answer, while the GPU may be serving other contexts
+_LOGGED_TRIPS = 8192
+_TRIPS_A_BUCKET = 32  # before Hopper, the GPU's clock moves in steps of about a microsecond
 
 
 class NoAnswer(Exception):
-    pass
+    def __init__(self, sequence: int) -> None:
+        super().__init__(sequence)
+        self.sequence = sequence
+
+    def __str__(self) -> str:
+        return f"the kernel did not answer flag {self.sequence} within {ANSWER_TIMEOUT:g} s"
+
+
+@dataclass
+class Trips:
+    """The CPU's side, as a loop to time. At the end of a `with` block it tells the kernel to stop."""
+
+    flags: tuple[Copy, Copy]  # of odd trips and of even ones
+    reply: Copy  # with no function, plain loads from its source
+    before: Copy = _NO_COPY
+    after: Copy = _NO_COPY
+    sequence: int = 0
+
+    def __call__(self, clocking: Clocking) -> int:
+        status, taken, self.sequence = _timing.time_pings(
+            clocking, self.before, self.flags, self.reply, self.after, self.sequence, int(ANSWER_TIMEOUT * 1e9)
+        )
+        if status == _timing.NO_ANSWER:
+            raise NoAnswer(self.sequence)
+        check_status(status, READ if self.reply.function else WRITE, self.flags[0].to)
+        return taken
+
+    def __enter__(self) -> "Trips":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        stop = STOP.to_bytes(4, sys.byteorder)
+        for flag in self.flags:
+            _native.move(flag.to, locate(stop)[0], 4, 4)
+
+
+def flag_in(mailbox: Buffer, mapping: Mapping | None = None) -> Copy:
+    """Raised through `mapping`, or with none by a plain store to a mailbox in pinned host memory."""
+    return gdr_copy(WRITE, mapping, 0, 0, 4) if mapping else Copy(to=mailbox.address, size=4)
+
+
+def word_in(memory: Buffer | Mapping, offset: int = 0) -> int:
+    """A word of pinned host memory or of a mapping, by a plain load: CUDA would wait for the kernel to end."""
+    word = bytearray(4)
+    _native.move(locate(word)[0], memory.address + offset, 4, 4)
+    return int.from_bytes(word, sys.byteorder)
 
 
 @contextmanager
-def resident_kernel(device: Device, mailbox: Buffer, reply: Buffer, payload: int, lifetime: float) -> Iterator[None]:
-    """Start the kernel; at the end of the block, wait for it. It ends by itself after `lifetime` seconds."""
-    mailbox.fill(0)
-    reply.fill(0)
-    with open_stream(device) as stream:
-        kernel = stream.load(ping_pong_ptx(), "ping_pong")
-        arguments = (mailbox.address, reply.address, mailbox.address + PAYLOAD_AT, payload // 4, int(lifetime * 1e9))
-        stream.launch(kernel, 1, _THREADS if payload else 1, *arguments)
+def resident_kernel(
+    device: Device,
+    mailbox: Buffer,
+    reply: Buffer,
+    payload: int,
+    lifetime: float,
+    *,
+    other_mailbox: Buffer | None = None,
+    echo: Buffer | None = None,
+) -> Iterator[None]:
+    """Start ping_pong.ptx; at the end of the block, wait for it. It ends by itself after `lifetime` seconds."""
+    for buffer in filter(None, (mailbox, reply, other_mailbox, echo)):
+        buffer.fill(0)
+    flags = mailbox.address, (other_mailbox or mailbox).address
+    arguments = *flags, reply.address, echo.address if echo else 0, mailbox.address + PAYLOAD_AT, payload // 4
+    with _running(device, "ping_pong", _THREADS if payload else 1, arguments, lifetime):
         yield
 
 
-def time_ping_pong(
-    device: Device, mailbox: Buffer, mapping: Mapping | None, payload: Buffer | None, seconds: float
-) -> Timing:
-    """Signal through `mapping`, or with none through plain stores to a mailbox in pinned host memory."""
-    flag = mapping.address if mapping else mailbox.address
-    function = mapping.pin.connection.library._address_of(WRITE) if mapping else 0
-    source, size = (payload.address, payload.size) if payload else (0, 0)
-    copy = function, mapping.pin.handle if mapping else 0, flag + PAYLOAD_AT, source, size
-    sequence = 0
+@contextmanager
+def _running(device: Device, entry: str, threads: int, arguments: tuple[int, ...], lifetime: float) -> Iterator[None]:
+    if os.environ.get("CUDA_LAUNCH_BLOCKING") == "1":
+        raise KernelUnavailable("with CUDA_LAUNCH_BLOCKING=1, no kernel runs beside the CPU")
+    with open_stream(device) as stream:
+        stream.launch(stream.load(ptx_of(entry), entry), 1, threads, *arguments, int(lifetime * 1e9))
+        yield
 
-    def loop(clocking: Clocking) -> int:
-        nonlocal sequence
-        status, taken, sequence = _timing.time_pings(
-            clocking, copy, flag, reply.address, sequence, int(_ANSWER_TIMEOUT * 1e9)
-        )
-        if status == _timing.NO_ANSWER:
-            raise NoAnswer(f"the kernel did not answer flag {sequence} within {_ANSWER_TIMEOUT:g} s")
-        check_status(status, WRITE, flag)
-        return taken
 
+def lifetime_for(seconds: float) -> float:
+    return 2 * seconds + 3 * ANSWER_TIMEOUT
+
+
+@contextmanager
+def ping_pong(
+    mailbox: Buffer, mapping: Mapping | None, payload: Buffer | None, reply: Buffer, seconds: float
+) -> Iterator[Trips]:
+    """The CPU writes the payload and then the flag, and the kernel reads both and answers in host memory."""
+    flag = flag_in(mailbox, mapping)
+    before = flag._replace(to=flag.to + PAYLOAD_AT, source=payload.address, size=payload.size) if payload else _NO_COPY
     with (
-        device.allocate(4096, Allocator.PINNED_HOST) as reply,
-        resident_kernel(device, mailbox, reply, size, lifetime=2 * seconds + _ANSWER_TIMEOUT + 1),
+        resident_kernel(mailbox.device, mailbox, reply, before.size, lifetime_for(seconds)),
+        Trips((flag, flag), Copy(source=reply.address), before) as trips,
     ):
-        try:
-            sample(loop, 1, 1, 0)  # the launch must not count as the warm-up's first call
-            return measure(loop, seconds)
-        finally:
-            stop = STOP.to_bytes(4, sys.byteorder)
-            _native.move(flag, locate(stop)[0], 4, 4)
+        sample(trips, 0)  # the launch must not count as a trip
+        yield trips
+
+
+def time_ping_pong(mailbox: Buffer, mapping: Mapping | None, payload: Buffer | None, seconds: float) -> Timing:
+    with (
+        mailbox.device.allocate(4096, Allocator.PINNED_HOST) as reply,
+        ping_pong(mailbox, mapping, payload, reply, seconds) as trips,
+    ):
+        return measure(trips, seconds)
+
+
+def time_gpu_producer(mailbox: Buffer, mapping: Mapping, payload: Buffer | None, seconds: float) -> tuple[Timing, int]:
+    """The kernel writes a payload and a flag, the CPU reads the payload and answers, and the GPU's clock times it.
+
+    Also gives the last trip's number, with which the kernel filled the payload.
+    """
+    device, flag = mailbox.device, flag_in(mailbox, mapping)
+    after = gdr_copy(READ, mapping, PAYLOAD_AT, payload.address, payload.size) if payload else _NO_COPY
+    with device.allocate(4096, Allocator.PINNED_HOST) as reply, device.allocate(8 * _LOGGED_TRIPS) as log:
+        mailbox.fill(0)
+        reply.fill(0)
+        places = mailbox.address, reply.address, mailbox.address + PAYLOAD_AT, after.size // 4
+        arguments = *places, log.address, _LOGGED_TRIPS
+        with (
+            _running(device, "producer", _THREADS if payload else 1, arguments, lifetime_for(seconds)),
+            Trips((flag, flag), Copy(source=reply.address), after=after) as trips,
+        ):
+            sample(trips, 0)
+            singles = sample(trips, seconds, least=10, most=_LOGGED_TRIPS - 2)
+        warm_up = 2 + len(singles) // 10
+        clock = array("Q", log.read())[warm_up : trips.sequence + 1]
+    batch = max(1, min(_TRIPS_A_BUCKET, len(clock) // 4))
+    buckets = [max(1, end - start) / batch for start, end in itertools.pairwise(clock[::batch])]
+    return Timing(sorted(buckets), sorted(singles[warm_up:])), trips.sequence

@@ -1,87 +1,113 @@
 """The method of every CPU-side measurement: warm up, time buckets for the median and single calls for the tail."""
 
-import math
+import functools
 import statistics
 from array import array
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 from pytest_gdrcopy import _timing
-from pytest_gdrcopy.cuda import CudaError, Device
+from pytest_gdrcopy.cuda import Buffer, CudaError, Device
+from pytest_gdrcopy.cuda.kernels import entry_point
 from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.results.figures import API_CALLS, READ, WRITE
 
+from .samples import Timing as Timing
+
 Clocking = tuple[int, int, int, int, int]
 Loop = Callable[[Clocking], int]  # runs a native loop, and returns how many samples it took
 
-LEAST_SAMPLES = 5
+EVICTION_BYTE = 0xC3
 _BUCKET_NS = 20_000  # a thousand times the cost of reading the clock
-_MOST_BUCKETS = 20_000
-_MOST_SINGLES = 100_000
-_KEPT_SAMPLES = 201
-_CUDA_ABI = 12000
+_SAMPLES_A_SECOND, _MOST_SAMPLES = 200_000, 20_000
+_FROM_CACHE_NS = 250  # no read that crosses PCIe is this quick
 
 
-@dataclass(frozen=True)
-class Timing:
-    typical: list[float]  # ns a call, sorted: each the mean of a bucket
-    singles: list[float]  # ns, sorted: single calls, each with the cost of reading the clock
+class Copy(NamedTuple):
+    """A copy for a native loop to make. With no function it is memcpy, and with no handle cuMemcpy."""
 
-    @classmethod
-    def of_single_calls(cls, samples: list[float]) -> "Timing":
-        return cls(sorted(samples), sorted(samples))
+    function: int = 0
+    handle: int = 0
+    to: int = 0
+    source: int = 0
+    size: int = 0
 
-    def thinned(self) -> list[float]:
-        """Evenly spaced ranks keep the minimum, the median and the quartiles for pytest-benchmark."""
-        last, kept = len(self.typical) - 1, min(len(self.typical), _KEPT_SAMPLES)
-        return [self.typical[round(last * rank / max(kept - 1, 1))] for rank in range(kept)]
 
-    def statistics(self) -> dict[str, Any]:
-        median = statistics.median(self.typical)
-        return {
-            "min_ns": round(self.typical[0], 3),
-            "median_ns": round(median, 3),
-            "p99_ns": round(max(median, self.singles[math.ceil(0.99 * len(self.singles)) - 1]), 3),
-            "max_ns": round(max(self.singles[-1], self.typical[-1]), 3),
-            "samples": len(self.typical),
-        }
+def gdr_copy(name: str, mapping: Mapping, offset: int, host: int, size: int) -> Copy:
+    to, source = {WRITE: (mapping.address + offset, host), READ: (host, mapping.address + offset)}[name]
+    return Copy(mapping.pin.connection.library.address_of(name), mapping.pin.handle, to, source, size)
+
+
+def copy_loop(name: str, copy: Copy, *, isolated: bool = False) -> Loop:
+    """With `isolated`, a sample starts when all earlier accesses are done, and ends when its own loads are."""
+
+    def loop(clocking: Clocking) -> int:
+        status, taken = _timing.time_copies(clocking, copy, isolated)
+        check_status(status, name, copy.to, copy.source, copy.size)
+        return taken
+
+    return loop
+
+
+def sample(loop: Loop, seconds: float, *, least: int = 1, most: int = 0, batch: int = 1, width: int = 1) -> list[float]:
+    most = max(least, most or min(_MOST_SAMPLES, int(seconds * _SAMPLES_A_SECOND)))
+    samples = array("Q", bytes(8 * most * width))
+    taken = loop((samples.buffer_info()[0], least, most, int(seconds * 1e9), batch))
+    return [time or 1 for time in samples[: taken * width]]  # a coarse clock may not have moved
+
+
+@functools.cache
+def clock_ns() -> float:
+    return statistics.median(sample(copy_loop("memcpy", Copy()), 1, most=101))
 
 
 def measure(loop: Loop, seconds: float) -> Timing:
-    warm_up = sample(loop, 1, _MOST_SINGLES, seconds * 0.1)
-    batch = round(_BUCKET_NS / max(1, statistics.median(warm_up)))
+    warm_up = sample(loop, seconds * 0.1)
+    batch = round(_BUCKET_NS / statistics.median(warm_up))
     if batch <= 1:
-        return Timing.of_single_calls(sample(loop, LEAST_SAMPLES, _MOST_BUCKETS, seconds * 0.9))
-    buckets = sample(loop, LEAST_SAMPLES, _MOST_BUCKETS, seconds * 0.7, batch)
-    singles = sample(loop, LEAST_SAMPLES, _MOST_SINGLES, seconds * 0.2)
-    return Timing(sorted(bucket / batch for bucket in buckets), sorted(singles))
+        return _singly(loop, seconds * 0.9)
+    buckets = sample(loop, seconds * 0.7, least=3, batch=batch)
+    singles = sample(loop, seconds * 0.2, least=100)
+    return Timing(sorted(bucket / batch for bucket in buckets), sorted(singles), clock_ns() / batch)
 
 
-def sample(loop: Loop, least: int, most: int, seconds: float, batch: int = 1, width: int = 1) -> list[float]:
-    samples = array("Q", bytes(8 * most * width))
-    taken = loop((samples.buffer_info()[0], least, most, int(seconds * 1e9), batch))
-    return list(samples[: taken * width])
+def _singly(loop: Loop, seconds: float) -> Timing:
+    return Timing.of_single_calls(sample(loop, seconds), clock_ns())
 
 
 def time_gdr_copy(name: str, mapping: Mapping, offset: int, host: int, size: int, seconds: float) -> Timing:
-    function = mapping.pin.connection.library._address_of(name)
-    to, source = {WRITE: (mapping.address + offset, host), READ: (host, mapping.address + offset)}[name]
+    copy = gdr_copy(name, mapping, offset, host, size)
+    if name == READ:
+        # Reads in a bucket would overlap, and so seem to take less than the trip to the GPU and back.
+        alone = copy_loop(name, copy, isolated=True)
+        if min(sample(alone, seconds * 0.1)) > _FROM_CACHE_NS:
+            return _singly(alone, seconds * 0.9)
+    return measure(copy_loop(name, copy), seconds)
+
+
+def time_cold_copy(name: str, buffer: Buffer, mapping: Mapping, offset: int, host: Buffer, seconds: float) -> Timing:
+    """Before each copy, and outside its time, the GPU fills the range with EVICTION_BYTE."""
+    copy = gdr_copy(name, mapping, offset, host.address, host.size)
+    fill, synchronize = (entry_point(buffer.device, call) for call in ("cuMemsetD8", "cuCtxSynchronize"))
+    address = buffer.address + offset
 
     def loop(clocking: Clocking) -> int:
-        status, taken = _timing.time_copies(clocking, function, mapping.pin.handle, to, source, size)
-        check_status(status, name, to, source, size)
+        status, taken = _timing.time_copies(clocking, copy, True, (fill, synchronize, address, EVICTION_BYTE))
+        if status == _timing.EVICTION_FAILED:
+            raise CudaError("cuMemsetD8", (address, EVICTION_BYTE, host.size), None, "the fill did not complete")
+        check_status(status, name, copy.to, copy.source, copy.size)
         return taken
 
-    return measure(loop, seconds)
+    sample(loop, seconds * 0.1)
+    return _singly(loop, seconds * 0.9)
 
 
 def time_cuda_copy(device: Device, to: int, source: int, size: int, seconds: float) -> Timing:
-    function = int(device.call("cuGetProcAddress", b"cuMemcpy", _CUDA_ABI, 0)[0])
+    copy = Copy(entry_point(device, "cuMemcpy"), 0, to, source, size)
 
     def loop(clocking: Clocking) -> int:
-        status, taken = _timing.time_copies(clocking, function, 0, to, source, size)
+        status, taken = _timing.time_copies(clocking, copy)
         if status:
             raise CudaError("cuMemcpy", (to, source, size), status, f"status {status}")
         return taken
@@ -93,16 +119,16 @@ def time_api(connection: Connection, address: int, size: int, mapping_type: int,
     library = connection.library
     info = "gdr_get_info_v2" if library.has("gdr_get_info_v2") else "gdr_get_info"
     names = ("gdr_pin_buffer", "gdr_map_v2" if mapping_type else "gdr_map", info, "gdr_unmap", "gdr_unpin_buffer")
-    pin, map_, ask, unmap, unpin = map(library._address_of, names)
+    pin, map_, ask, unmap, unpin = map(library.address_of, names)
 
     def loop(clocking: Clocking) -> int:
-        with connection._lock:
+        with connection.lock:
             status, taken, step = _timing.time_api(
                 clocking, (pin, map_, ask, unmap, unpin), connection.handle, address, size, mapping_type
             )
         check_status(status, names[step], address, size)
         return taken
 
-    sample(loop, 1, 10, seconds * 0.1, width=len(names))
-    rows = sample(loop, LEAST_SAMPLES, 1000, seconds * 0.9, width=len(names))
-    return {name: Timing.of_single_calls(rows[step :: len(names)]) for step, name in enumerate(API_CALLS)}
+    sample(loop, seconds * 0.1, most=10, width=len(names))
+    rows = sample(loop, seconds * 0.9, least=3, most=1000, width=len(names))
+    return {name: Timing.of_single_calls(rows[step :: len(names)], clock_ns()) for step, name in enumerate(API_CALLS)}

@@ -11,7 +11,9 @@ from cuda.bindings import driver as cu
 from .device import Device
 from .driver import CudaError
 
-STOP = 0xFFFFFFFF  # the flag that ends the ping-pong kernel
+STOP = 0xFFFFFFFF  # the flag that ends a resident kernel
+_CUDA_ABI = 12000
+_ELAPSED_TIME = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_float), ctypes.c_void_p, ctypes.c_void_p)
 # The PTX type and registers of one access, by its width in bits.
 _ACCESSES = {
     32: ("u32", "%a{n}"),
@@ -24,16 +26,24 @@ class KernelUnavailable(Exception):
     """The GPU or its driver cannot load our PTX, which says nothing about GDRCopy."""
 
 
-def ping_pong_ptx() -> str:
-    return files(__package__).joinpath("ping_pong.ptx").read_text()
+def ptx_of(entry: str) -> str:
+    return files(__package__).joinpath(f"{entry}.ptx").read_text()
 
 
 def copy_ptx(bits: int) -> str:
     kind, registers = _ACCESSES[bits]
-    text = files(__package__).joinpath("copy.ptx").read_text()
+    text = ptx_of("copy")
     for n in range(4):
         text = text.replace(f"VALUE{n}", registers.format(n=n))
     return text.replace("ACCESS_TYPE", kind).replace("ACCESS_BYTES", str(bits // 8))
+
+
+def entry_point(device: Device, name: str) -> int:
+    """The address of the driver's function as CUDA 12.0 has it, which every driver that we support can give."""
+    address = int(device.call("cuGetProcAddress", name.encode(), _CUDA_ABI, 0)[0] or 0)
+    if not address:
+        raise CudaError(name, (), None, "the driver does not have it")
+    return address
 
 
 class Stream:
@@ -72,7 +82,14 @@ class Stream:
                 enqueue()  # the first run is untimed: it keeps the GPU busy while we queue the rest
                 call("cuEventRecord", event, self._stream)
             self.wait()
-            return [1e6 * call("cuEventElapsedTime", *events[i : i + 2]) for i in range(count)]
+            return [self._between(*events[i : i + 2]) for i in range(count)]
+
+    def _between(self, start: Any, end: Any) -> float:
+        # cuda-bindings 13 asks for CUDA 12.8's version of this call, which drivers before 570 lack.
+        elapsed_time, milliseconds = _ELAPSED_TIME(entry_point(self._device, "cuEventElapsedTime")), ctypes.c_float()
+        if result := elapsed_time(ctypes.byref(milliseconds), int(start), int(end)):
+            raise CudaError("cuEventElapsedTime", (), result, f"CUresult ({result})")
+        return 1e6 * milliseconds.value
 
 
 @contextmanager

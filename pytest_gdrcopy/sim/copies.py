@@ -7,16 +7,18 @@ import signal
 import time
 
 from pytest_gdrcopy import _native
-from pytest_gdrcopy.units import MIB
+from pytest_gdrcopy.units import KIB, MIB
 
 from .faults.library import LibraryFault
 from .faults.node import NodeFault
 from .faults.speed import SpeedFault
+from .resident import RUNNING
 from .world import World, take_until
 
 # Nanoseconds for a call, and for a byte, from upstream's figures for a V100.
 _PUBLISHED = {True: (89, 0.099), False: (900, 2.0)}
-_UNCACHED_NS_PER_BYTE = 7
+_UNCACHED_NS_PER_BYTE, _PLAIN_LOAD_NS_PER_BYTE = 7, 68
+_LATE_SECONDS = 0.05  # far beyond what a loaded machine adds to the control
 
 
 class Copier:
@@ -28,14 +30,22 @@ class Copier:
 
     def copy(self, to: int, source: int, size: int, writing: bool) -> int:
         """A fault comes back as a status, as it does from the guard: it cannot jump through Python."""
-        if self._plain:
-            return _native.move(to, source, size, 0)
+        status = _native.move(to, source, size, 0) if self._plain else self._modelled(to, source, size, writing)
+        for kernel in RUNNING[:] if writing else ():
+            kernel.look()
+        return status
+
+    def _modelled(self, to: int, source: int, size: int, writing: bool) -> int:
+        if writing and RUNNING and size == 4 and SpeedFault.LATE_WRITES in self._faults:
+            time.sleep(_LATE_SECONDS)
         started = time.perf_counter_ns()
         status = self._faulty(to, source, size, writing)
         if self._flavor.published_rates:
             take_until(started, _PUBLISHED[writing][0] + size * _PUBLISHED[writing][1])
         if writing and SpeedFault.WRITE_COMBINING_LOST in self._faults:
             take_until(started, min(size, MIB) * _UNCACHED_NS_PER_BYTE if size <= MIB else size)
+        if not writing and SpeedFault.SLOW_READS in self._faults:
+            take_until(started, min(size, 64 * KIB) * _PLAIN_LOAD_NS_PER_BYTE)
         if self._flavor.worn and size == 8 and next(self._calls) % 20 == 0:
             take_until(started, 500_000)
         return status

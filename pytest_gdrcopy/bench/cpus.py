@@ -1,0 +1,45 @@
+"""Which CPU does the work."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+def usable_cpus() -> list[int]:
+    return sorted(os.sched_getaffinity(0))
+
+
+@contextmanager
+def bound_to(cpus: Sequence[int]) -> Iterator[None]:
+    before = usable_cpus()
+    os.sched_setaffinity(0, cpus)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def move_to(cpu: int) -> None:
+    """Go on there without being bound, so that the scheduler can still take us away from another job."""
+    with bound_to([cpu]):
+        pass
+
+
+def at_once(jobs: Sequence[Callable[[], T]], cpus: Sequence[int]) -> list[T]:
+    """Start the jobs together, each in a thread on its own CPU."""
+    start = threading.Barrier(len(jobs))
+
+    def run(job: Callable[[], T], cpu: int) -> T:
+        try:
+            os.sched_setaffinity(0, [cpu])
+        finally:
+            start.wait()
+        return job()
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return list(pool.map(run, jobs, cpus))
