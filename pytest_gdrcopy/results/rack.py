@@ -1,5 +1,6 @@
 """The measurements of a rack: their names, a GPU's place, and the rate against which a pair is judged."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -23,6 +24,17 @@ class Pair(NamedTuple):
     gpu: Gpu  # does the copying
     peer: Gpu
 
+    @property
+    def reversed(self) -> "Pair":
+        return Pair(self.peer, self.gpu)
+
+
+class Summary(NamedTuple):
+    figures: int
+    median: float  # GB/s
+    lowest: Measurement
+    where: str  # the lowest is
+
 
 def measurement_name(kind: str, method: str) -> str:
     return f"{RACK_PREFIX}{kind}_{method}"
@@ -41,3 +53,18 @@ def usual_rate(rows: Iterable[Measurement]) -> float:
     """
     fastest = {(row.node, row.gpu): row for row in sorted(rows, key=lambda row: row.gb_per_s)}
     return max(class_medians(fastest.values()).values())
+
+
+def matrices(measurements: Iterable[Measurement]) -> list[list[Measurement]]:
+    """The rack's rows, by operation."""
+    groups = defaultdict(list)
+    for row in measurements:
+        if row.name.startswith(RACK_PREFIX):
+            groups[row.name, row.size].append(row)
+    return list(groups.values())
+
+
+def summary_of(rows: list[Measurement]) -> Summary:
+    lowest = min(rows, key=lambda row: row.gb_per_s)
+    where = f"{pair.gpu} with {pair.peer}" if (pair := pair_of(lowest)) else f"{lowest.node} gpu{lowest.gpu}"
+    return Summary(len(rows), max(class_medians(rows).values()), lowest, where)
