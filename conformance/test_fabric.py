@@ -18,6 +18,7 @@ from pytest_gdrcopy.cuda.sharing import (
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.markers import requires
 from pytest_gdrcopy.requirements import FABRIC, feature
+from pytest_gdrcopy.results.fabric import can_use_fabric
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK
 
@@ -104,10 +105,9 @@ def test_an_import_outlives_the_exporters_free(gpu: Device, gdr_peer: Peer, hand
 @requires(POSIX)
 def test_an_import_outlives_the_exporter(gpu: Device, gdr_peer: Peer, gdr_target: Target) -> None:
     """After the exporter is killed, the importer keeps the memory and its data, by each handle that the node has."""
-    imex = gdr_target.node.imex
     # Both in one case, because each killed peer costs a context.
-    with_fabric = FABRIC.holds(gdr_target) and imex and imex.channels and imex.daemon in (None, "READY")
-    shared = [shared_by(gdr_peer, gpu, handle) for handle in ["posix-fd", *["fabric"] * bool(with_fabric)]]
+    with_fabric = can_use_fabric(gdr_target.node, gdr_target.gpu)
+    shared = [shared_by(gdr_peer, gpu, handle) for handle in ["posix-fd", *["fabric"] * with_fabric]]
 
     gdr_peer.kill()
 

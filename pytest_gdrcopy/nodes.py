@@ -16,6 +16,7 @@ def with_simulation_checked(settings: Settings) -> Settings:
     if not settings.simulate:
         return settings
     from pytest_gdrcopy.sim.faults import FAULTS
+    from pytest_gdrcopy.sim.faults.rack import RackFault
     from pytest_gdrcopy.sim.flavors import FLAVORS, HEALTHY
 
     def names(flag: str, words: tuple[str, ...], *choices: list[str]) -> tuple[str, ...]:
@@ -29,20 +30,31 @@ def with_simulation_checked(settings: Settings) -> Settings:
     for name in faults:
         if obstacle := FAULTS[name].obstacle(flavors, settings.benchmarks):
             raise OptionError(f"--gdr-fault={name} {obstacle}")
+        if isinstance(FAULTS[name], RackFault) and not settings.mpi:
+            raise OptionError(f"--gdr-fault={name} shows only with --gdr-mpi")
     if settings.node_name and len(flavors) > 1:
         raise OptionError("--gdr-node-name names one node, and --gdr-sim has several")
     return dataclasses.replace(settings, simulate=flavors, faults=faults)
 
 
+def simulates_a_fabric(settings: Settings) -> bool:
+    if not settings.simulate:
+        return False
+    from pytest_gdrcopy.sim.flavors import FLAVORS
+
+    return any(FLAVORS[name].fabric for name in settings.simulate)
+
+
 def nodes_to_test(settings: Settings) -> list[NodeUnderTest]:
     if not settings.simulate:
         return [NodeUnderTest(NodeFacts(own_node_name(settings.node_name)), RealHost)]
+    from pytest_gdrcopy.sim.faults.rack import faults_of_node
     from pytest_gdrcopy.sim.host import simulate
 
     return [
         NodeUnderTest(
             NodeFacts(settings.node_name or f"sim-{flavor}", simulated=True, simulation=flavor),
-            simulate(flavor, settings.faults),
+            simulate(flavor, faults_of_node(settings.faults, settings.node_number)),
         )
         for flavor in settings.simulate
     ]
