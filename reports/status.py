@@ -1,23 +1,27 @@
 """A report in one short line of ASCII, for a drain reason or a node's condition."""
 
+import re
+
 from pytest_gdrcopy.results.parts import split_by_node
 from pytest_gdrcopy.results.report import Report
-from pytest_gdrcopy.text import counted, printable
+from pytest_gdrcopy.text import counted
 
 from .causes import Cause, causes_of, grouped
 
 _LONGEST = 200
+_QUOTES = re.compile("['\"`]")
+_UNSAFE = re.compile(r"[^ -~]|[$\\]")
 
 
 def status_line(report: Report) -> str:
-    """`VERDICT: REASON`. A script may rely on the first word, and on there being no double quote."""
+    """`VERDICT: REASON`, with nothing that a shell would expand: NHC passes its message to `eval`."""
     caveats = {
         "SIMULATED": report.simulated,
         "IMPORTED": report.source == "import",
         "PARTIAL": report.complete and report.scope and report.scope.partial,
     }
     words = [report.verdict, *(word for word, holds in caveats.items() if holds), _reason(report)]
-    line = printable(" ".join(": ".join(words).split())).encode("ascii", "backslashreplace").decode().replace('"', "'")
+    line = _UNSAFE.sub("?", " ".join(_QUOTES.sub("", ": ".join(words)).split()))
     return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 3]}..."
 
 

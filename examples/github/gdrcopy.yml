@@ -1,6 +1,6 @@
 # Copy to .github/workflows/. It needs a self-hosted runner with a GPU and GDRCopy, and the repository variable
 # PYTEST_GDRCOPY: a path, a wheel or a git URL that pip can install the plugin from. Commit a policy, such as
-# ../policies/ci.toml, as gdrcopy-policy.toml.
+# ../policies/ci.toml, as gdrcopy-policy.toml. These actions need a runner of version 2.327.1 or later.
 name: GDRCopy
 
 # Not on pull requests: a fork's code should not run on your own machine.
@@ -19,7 +19,7 @@ jobs:
     runs-on: [self-hosted, linux] # add the label of your GPU runners
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - name: Install
         env:
           PYTEST_GDRCOPY: ${{ vars.PYTEST_GDRCOPY }}
@@ -30,7 +30,7 @@ jobs:
       - name: Test
         run: |
           "$RUNNER_TEMP/venv/bin/pytest" -p gdrcopy --gdr-policy=gdrcopy-policy.toml --gdr-report=gdrcopy-report
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: gdrcopy-report

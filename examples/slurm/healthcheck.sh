@@ -26,19 +26,16 @@ say() {
 mkdir -p "$state" && cd "$state" || exit 0
 exec 9>lock
 flock --nonblock 9 || exit 0 # the last check is still running
-rm -f report/report.json
+rm -f report/status.txt
 
 # Slurm kills a health check after 60 s. Ending it before that still leaves a report, with any failure so far.
 timeout --kill-after=5 50 "$venv/bin/pytest" -p gdrcopy -p no:cacheprovider -q -x \
-    --gdr-level=quick --gdr-timeout=15 --gdr-report=report >last-run.log 2>&1 9>&-
+    --gdr-level=quick --gdr-timeout=15 --gdr-node-name="$node" --gdr-report=report >last-run.log 2>&1 9>&-
 status=$?
 ((status == 0)) && exit 0
 
 # Python also exits with 1 when it cannot import the plugin, which must not drain a whole cluster. So ask the report.
-summary=$("$venv/bin/python" -c '
-import json
-report = json.load(open("report/report.json", encoding="utf-8"))
-print(report["verdict"] + ":", ascii(report["reason"])[1:-1][:200])' 2>/dev/null)
+summary=$(cat report/status.txt 2>/dev/null)
 
 if [[ $summary != fail:* ]]; then
     say "not draining $node: exit $status, ${summary:-no report}; see $state/last-run.log"

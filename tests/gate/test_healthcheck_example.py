@@ -1,8 +1,6 @@
 """The Slurm health check's decision, with stand-ins for pytest and for Slurm's commands."""
 
-import json
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -17,11 +15,9 @@ def check(tmp_path):
     commands.mkdir()
 
     def run(status, verdict, node_state="idle"):
-        report = json.dumps({"verdict": verdict, "reason": "no module"})
-        write = f"mkdir -p report; echo '{report}' >report/report.json" if verdict else ""
+        write = f"mkdir -p report; echo '{verdict}: no module' >report/status.txt" if verdict else ""
         for name, body in {
             "pytest": f"{write}\nexit {status}",
-            "python": f'exec "{sys.executable}" "$@"',
             "sinfo": f"echo {node_state}",
             "scontrol": f'echo "$*" >"{asked}"',
             "logger": "",
