@@ -23,6 +23,7 @@ _PLACEHOLDER = """<!DOCTYPE html>
 <h1 style="background: #8a5a00; color: white; padding: .5em">{label}</h1>
 <p>The GDRCopy run on {node} is incomplete: it is still going, or it was killed. This is not a pass.</p>
 <pre>{command}</pre>
+{progress}
 </body></html>
 """
 
@@ -64,8 +65,16 @@ def write_placeholder(report: Report, folder: Path, *, anonymize: bool = False) 
         label="INCOMPLETE (SIMULATED)" if report.simulated else "INCOMPLETE",
         node=html.escape(printable(report.node.name)),
         command=html.escape(printable(report.command)),
+        progress=_progress(report),
     )
     write_atomically(folder / HTML, page)
+
+
+def _progress(report: Report) -> str:
+    """If an MPI job is killed, its placeholder's findings are all that tells where each rank was."""
+    lines = (html.escape(printable(f"{finding.node}: {finding.evidence}")) for finding in report.findings)
+    items = "".join(f"<li>{line}</li>" for line in lines)
+    return f"<h2>How far it got</h2><ul>{items}</ul>" if items else ""
 
 
 def _write_for_programs(report: Report, folder: Path) -> None:

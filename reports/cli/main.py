@@ -20,6 +20,7 @@ _COMMANDS = {
     "import": ("import_logs", "make a report from the saved output of GDRCopy's own tools"),
     "compare": ("compare", "show what changed between two reports"),
     "merge": ("merge", "make one fleet report from many nodes' reports"),
+    "validation": ("validation", "make one document from one machine's runs under several driver flavors"),
     "render": ("render", "make a report's other files again from its report.json"),
 }
 

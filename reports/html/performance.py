@@ -27,6 +27,8 @@ _ROUND_TRIPS = {
     figures.GPU_PRODUCER: "Round trip with the GPU as the producer",
 }
 _OTHER_COPIES = {
+    WRITE: "Write",
+    READ: "Read",
     **{name: f"Write from {count} thread{'s' * (count > 1)}" for count, name in figures.THREADS_WRITE.items()},
     figures.ALL_GPUS_WRITE: "Write to one GPU while all are written",
     figures.COLD_OF[WRITE]: "Write with a cold cache",
@@ -132,8 +134,9 @@ def performance_of(part: Report) -> Performance:
         return ", ".join(filter(None, [flavor_of(row), _setting_of(row)]))
 
     calls = [_calls(key, own, before) for key, own in _grouped((r for r in sized if r.name in API_CALLS), setting)]
-    drawn = {*API_CALLS, *_DIRECTIONS, *(CUMEMCPY_OF[one.name] for one in copies)}
-    rest = (row for row in rows if not (row.size and row.name in drawn))
+    curves = (by_size for one in copies for by_size in (one.by_size, one.cumemcpy))
+    in_a_table = {id(row) for by_size in curves for cost in by_size.values() for row in cost.rows}
+    rest = (row for row in rows if id(row) not in in_a_table and not (row.size and row.name in API_CALLS))
     costs = [_cost(key[1], own, before) for key, own in _grouped(rest, lambda r: (r.name, setting(r), r.size))]
     order = list(dict.fromkeys([*_TITLES, *(cost.typical.name for cost in costs)]))
     costs.sort(key=lambda cost: (order.index(cost.typical.name), cost.setting, cost.typical.size))
@@ -154,7 +157,10 @@ def _setting_of(row: Measurement) -> str:
 
 def _copies(title: str, ours: list[Measurement], theirs: list[Measurement], before: _BaselineTimes) -> Copies:
     name = ours[0].name
-    settings = {setting: _by_size(rows, before) for setting, rows in _main_first(ours)}
+    # A lone point, such as the far socket's, would be lost in a chart. It is among the other copies.
+    (_, main_rows), *others = _main_first(ours)
+    settings = {_setting_of(main_rows[0]): _by_size(main_rows, before)}
+    settings |= {setting: _by_size(rows, before) for setting, rows in others if len({row.size for row in rows}) > 1}
     series = [
         Series(f"GDRCopy ({setting})" if setting else "GDRCopy", color, "none", _times(costs))
         for (setting, costs), color in zip(settings.items(), COLORS, strict=False)
@@ -170,7 +176,7 @@ def _copies(title: str, ours: list[Measurement], theirs: list[Measurement], befo
     if baseline := {size: cost.baseline_ns for size, cost in main.items() if cost.baseline_ns}:
         series.append(Series("baseline", "#444444", "3,3", baseline))
     rows = []
-    for gpu, measured in _grouped(_main_first(ours)[0][1], lambda row: row.gpu):
+    for gpu, measured in _grouped(main_rows, lambda row: row.gpu):
         own = {row.size: row for row in measured}
         other = curve((row for row in theirs if row.gpu == gpu), CUMEMCPY_OF[name])
         peak = max(mib_per_second(size, row.median_ns) for size, row in own.items())

@@ -37,7 +37,7 @@ def run_page(report: Report, digest: str | None = None) -> str:
         notes=findings_by_code(filter(is_background, report.findings)),
         tables=claim_tables(report),
         failures=_failures(report),
-        recorded=[case for case in report.cases if case.properties],
+        recorded=_recorded(report),
         measured=measured,
         detailed=[performance_of(part) for part in measured[:_MOST_NODES_IN_DETAIL]],
         heat_maps=heat_maps(report.measurements),
@@ -50,6 +50,15 @@ def findings_by_code(findings: Iterable[Finding]) -> list[list[Finding]]:
     for finding in by_severity(findings):
         groups[finding.code, finding.severity, finding.title, finding.remedy, finding.waived].append(finding)
     return list(groups.values())
+
+
+def _recorded(report: Report) -> dict[str, list[Case]]:
+    """By claim, the cases that left a value: the suite's as a message, and a user's with `record_property`."""
+    groups: dict[str, list[Case]] = defaultdict(list)
+    for case in report.cases:
+        if case.properties or (case.outcome == "passed" and case.message):
+            groups[claim_of(case)].append(case)
+    return groups
 
 
 def _failures(report: Report) -> dict[tuple[str, str], list[Case]]:

@@ -1,14 +1,19 @@
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
+from pytest_gdrcopy import conformance
+from pytest_gdrcopy.reports.claims import claim_id
 from pytest_gdrcopy.reports.html.claims import claim_tables
+from pytest_gdrcopy.reports.html.cover import counts
 from pytest_gdrcopy.reports.html.heat_maps import heat_maps
 from pytest_gdrcopy.reports.html.performance import performance_of
 from pytest_gdrcopy.reports.html.run_page import run_page
 from pytest_gdrcopy.results.figures import API_CALLS
+from pytest_gdrcopy.results.scope import Scope
 
 from . import builders as b
 from .full_size import full_size_report
@@ -62,6 +67,114 @@ def test_a_finding_explains_the_case_that_showed_it():
     text = first_screen(b.report(cases=[failed], findings=[b.finding(case=failed.id, remedy="Upgrade.")]))
     assert "Upgrade." in text
     assert "does not hold" not in text
+
+
+def test_a_finding_with_many_cases_is_one_cause_that_explains_itself():
+    cases = [b.case("failed", f"t.py::test_{n}", gpu=n % 2, details="Traceback (most recent") for n in range(6)]
+    about = {"impact": "isolation", "consequence": "Jobs share memory.", "reference": "https://example.org/21"}
+    findings = [
+        b.finding("outlives", gpu=gpu, case=cases[gpu].id, cases=[case.id for case in cases[gpu::2]], **about)
+        for gpu in (0, 1)
+    ]
+    report = b.report(b.node(gpu_count=2), cases=cases, findings=findings)
+    text = first_screen(report)
+    assert text.count("doctor::") == 1
+    assert "doctor::outlives, 6 cases" in text and "does not hold" not in text
+    for expected in "gpu0 (0000:18:00.0), gpu1 (0000:19:00.0)", "isolation. Jobs share", "modprobe", "example.org/21":
+        assert expected in text
+    assert "Traceback (most recent" in run_page(report)
+
+
+def test_a_reference_is_a_link_only_if_it_is_a_web_address():
+    assert 'href="javascript' not in run_page(b.report(findings=[b.finding(reference="javascript:alert(1)")]))
+
+
+def test_a_pass_opens_with_no_unfixable_warning_and_prints_no_traceback():
+    findings = [
+        b.finding("gdrdrv-handle-lookup", "warning", title="no release fixes it"),
+        b.finding("consumer-aborts", "warning", title="NCCL will abort", in_verdict=True),
+    ]
+    report = b.report(cases=[b.case(), b.case("tolerated", gpu=1, details="Traceback (most recent")], findings=findings)
+    assert "no release fixes it" not in first_screen(report)
+    assert "NCCL will abort" in first_screen(report).partition("What to do")[2]
+    assert "no release fixes it" in run_page(report)
+    assert "Traceback" not in run_page(report)
+
+
+def test_a_partial_pass_does_not_look_like_a_whole_one():
+    scope = Scope(partial=True, level="standard", selection=["-k", "read"], left_out=300)
+    assert "PASS (PARTIAL)" in first_screen(b.report(scope=scope))
+    assert scope.describe() in first_screen(b.report(scope=scope))
+    assert '<header class="pass partial">' in run_page(b.report(scope=scope))
+    assert "the whole standard level" in first_screen(b.report()) and "PARTIAL" not in run_page(b.report())
+
+
+def test_the_cover_names_the_machine_the_order_and_the_figures():
+    facts = b.node(maker="Maker", model="X8", serial="S-1", os="Debian 12")
+    facts.gpus[0].compute_capability, facts.gpus[0].pcie_link = "9.0", "32.0 GT/s x16"
+    write = b.measurement(size=128 << 10, median_ns=12_500.0, uncertainty_ns=500.0)
+    text = first_screen(b.report(facts, info={"order": "PO-7"}, measurements=[write]))
+    for expected in "Maker X8", "S-1", "Debian 12", "PO-7", "10,000 MiB/s ±4%", "17%", "H800: 18,578", "Accepted by":
+        assert expected in text
+
+
+def test_every_printed_page_has_the_host_the_date_and_the_verdict():
+    html = run_page(b.report(b.node('n1"</style>')))
+    (footer,) = re.findall(r'@bottom-left { content: "([^"<]*)";', html)
+    text = re.sub(r"\\([0-9a-f]{6})", lambda match: chr(int(match[1], 16)), footer)
+    assert text == 'GDRCopy on n1"</style> · 2026-01-01 00:00 UTC · PASS'
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"findings": [b.finding()]},
+        {"rules": [b.rule(outcome="failed")]},
+        {"cases": [b.case(), b.case("failed", "conformance/test_bench_copies.py::test_gdr_copy")]},
+        {"verdict": "fail", "reason": "a module could not be collected"},
+        {"complete": False},
+    ],
+)
+def test_a_bad_verdict_never_stands_over_green_counts(changes):
+    assert {kind for line in counts(b.report(**changes)) for kind, _ in line.tags} - {"passed"}
+
+
+def test_benchmark_points_are_not_counted_as_claims():
+    points = [b.case(id=f"conformance/test_bench_copies.py::test_gdr_copy[{size}]") for size in range(50)]
+    report = b.report(cases=[b.case(), b.case(gpu=1), *points], measurements=[b.measurement()])
+    assert [(line.title, line.tags, line.note) for line in counts(report)] == [
+        ("Claims", [("passed", "1 passed")], "in 2 cases"),
+        ("Benchmarks", [], "1 measurement"),
+    ]
+    assert list(claim_tables(report)[0].topics) == ["invalidation"]
+
+
+def test_a_claims_id_never_changes_and_is_its_alone():
+    assert claim_id(b.CLAIM) == "INV-81A8"
+    assert "INV-81A8" in run_page(b.report())
+    claims = {
+        f"conformance/{file.name}::{name}"
+        for file in Path(conformance.__file__).parent.glob("test_*.py")
+        for name in re.findall(r"^def (test_\w+)", file.read_text(), re.M)
+    }
+    assert b.CLAIM in claims
+    assert len(set(map(claim_id, claims))) == len(claims), "rename the newer of the two tests"
+
+
+def test_a_users_properties_and_benchmark_are_shown():
+    mine = b.measurement("user:enqueue", 0, 420.0)
+    text = Page(run_page(b.report(cases=[b.case(properties={"depth": "8"})], measurements=[mine]))).text
+    assert "depth: 8" in text
+    assert re.search("Your own benchmarks.*user:enqueue.*420 ns", text)
+
+
+def test_a_racks_matrix_has_a_column_for_each_node():
+    nodes = [b.node(f"tray{number}", 4) for number in range(5)]
+    cases = [b.case(node=node.name, gpu=gpu) for node in nodes for gpu in range(4)]
+    cases[6].outcome = "failed"
+    (table,) = claim_tables(b.report(nodes[0], other_nodes=nodes[1:], cases=cases))
+    assert [name for name, _ in table.headings] == [node.name for node in nodes]
+    assert table.topics["invalidation"][0].cells == ["passed", "failed", "passed", "passed", "passed"]
 
 
 def test_the_page_has_every_section_and_needs_no_network():

@@ -45,6 +45,11 @@ def test_the_placeholder_leaves_nothing_of_an_old_pass(tmp_path):
     assert "INCOMPLETE (SIMULATED): GDRCopy on &lt;new&gt;" in (tmp_path / "report.html").read_text()
 
 
+def test_the_placeholder_tells_how_far_a_job_got(tmp_path):
+    write_placeholder(b.report(findings=[b.finding(severity="inconclusive", evidence="rank <3> had run 9")]), tmp_path)
+    assert "<li>node01: rank &lt;3&gt; had run 9</li>" in (tmp_path / "report.html").read_text()
+
+
 def test_a_full_disk_does_not_leave_an_old_pass(tmp_path, monkeypatch):
     write_report(b.report(), tmp_path)
     monkeypatch.setattr(os, "fsync", disk_is_full)
@@ -102,5 +107,5 @@ def test_any_text_from_a_node_gives_files_that_parse(tmp_path_factory, text):
     assert msgspec.json.decode((folder / "report.json").read_bytes())["verdict"] == "fail"
     assert ElementTree.parse(folder / "junit.xml").getroot().get("failures") == "3"
     assert not {"\0", "\x1b"} & set((folder / "report.html").read_text(encoding="utf-8"))
-    assert re.fullmatch(r"fail: [ !#-~]{1,194}\n", (folder / "status.txt").read_text())
+    assert re.fullmatch(r"fail: [ !#%&(-\[\]-_a-~]{1,194}\n", (folder / "status.txt").read_text())
     assert list(text_string_to_metric_families((folder / "metrics.prom").read_text(encoding="utf-8")))

@@ -1,0 +1,130 @@
+import hashlib
+import re
+
+import pytest
+
+from pytest_gdrcopy.results.scope import Scope
+
+from . import builders as b
+from .test_report_page import Page
+
+DMABUF = b.flavor("dmabuf", backend="dmabuf", driver_version=None)
+
+
+def run_of(mode="persistent", outcome="passed", facts=None, **changes):
+    facts = facts or b.node()
+    facts.flavors = [DMABUF if mode == "dmabuf" else b.flavor(mapping_mode=mode, driver_version="2.6.0")]
+    name = facts.flavors[0].name
+    cases = [b.case(outcome, flavor=name), b.case(claim="t.py::test_always", flavor=name)]
+    return b.report(facts, **{"cases": cases} | changes)
+
+
+@pytest.fixture
+def validate(command, tmp_path):
+    def run(*reports, options=()):
+        for number, report in enumerate(reports):
+            b.save(report, tmp_path / f"runs/node01-{number}/report.json")
+        ran = command("validation", tmp_path / "runs", "-o", tmp_path / "out", *options)
+        page = tmp_path / "out/validation.html"
+        ran.html = page.read_text() if page.exists() else ""
+        ran.text = Page(ran.html).text
+        return ran
+
+    return run
+
+
+def test_three_flavors_make_one_passing_document(validate, tmp_path):
+    write = [b.measurement(size=128 << 10, median_ns=12_500.0)]
+    ran = validate(
+        run_of("persistent", "not_applicable", info={"order": "PO-7"}, measurements=write),
+        run_of("traditional"),
+        run_of("dmabuf", "not_applicable"),
+    )
+    assert (ran.status, ran.out.splitlines()[-2]) == (0, "PASS: all 3 driver flavors passed")
+    assert "<th>gdrdrv 2.6.0, persistent</th><th>gdrdrv 2.6.0, traditional</th><th>dma-buf</th>" in ran.html
+    cells = re.findall(r'<td class="is-(\w+)">', ran.html.partition("no longer shows it.")[2].partition("</tr>")[0])
+    assert cells == ["not_applicable", "passed", "not_applicable"]
+    assert "PO-7" in ran.text and "10,000 MiB/s" in ran.text and "Not tested:" not in ran.text
+    assert "No benchmark ran (gdrdrv 2.6.0, traditional; dma-buf)." in ran.text
+    for file in tmp_path.glob("runs/*/report.json"):
+        assert hashlib.sha256(file.read_bytes()).hexdigest() in ran.text
+
+
+def test_it_says_what_was_not_covered(validate):
+    ran = validate(run_of("persistent", "not_applicable", scope=Scope(partial=False, level="quick")))
+    for gap in (
+        "Not tested: gdrdrv with traditional mappings; the dma-buf backend.",
+        "NVIDIA's proprietary kernel module was not tested.",
+        "Only the quick level ran",
+        "1 claim applied to none",
+    ):
+        assert gap in ran.text
+
+
+@pytest.mark.parametrize(
+    ("second", "status", "verdict"),
+    [
+        (run_of("traditional", "failed"), 1, "FAIL: 1 of 2 driver flavors failed"),
+        (run_of("traditional", rules=[b.rule(outcome="failed")]), 1, "FAIL: 1 of 2"),
+        (b.report(b.node(flavors=[]), cases=[], findings=[b.finding()]), 1, "FAIL: 1 of 2"),
+        (run_of("traditional", complete=False), 75, "INCONCLUSIVE (PARTIAL): 1 of 2"),
+        (run_of("traditional", scope=Scope(partial=True, level="standard", left_out=9)), 0, "PASS (PARTIAL)"),
+        (run_of("traditional", scope=None), 0, "PASS (PARTIAL)"),
+        (run_of("traditional", facts=b.node(gpu_count=2)), 0, "PASS (PARTIAL)"),
+    ],
+)
+def test_the_worst_run_decides(validate, second, status, verdict):
+    ran = validate(run_of(), second)
+    assert ran.status == status
+    assert verdict in ran.out and verdict.partition(":")[0] in ran.text
+
+
+def test_a_rerun_that_passes_does_not_erase_a_failure(validate):
+    ran = validate(run_of(outcome="failed"), run_of())
+    assert ran.status == 1
+    assert "fail         gdrdrv 2.6.0, persistent, node01-0/report.json" in ran.out
+
+
+def test_one_run_of_two_backends_gives_each_its_own_verdict(validate):
+    cases = [b.case(), b.case("failed", flavor="dmabuf")]
+    ran = validate(b.report(b.node(flavors=[b.flavor(), DMABUF]), cases=cases))
+    assert [line.split()[:2] for line in ran.out.splitlines()[:2]] == [["pass", "gdrdrv"], ["fail", "dma-buf:"]]
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (run_of(facts=b.node("node02")), "did not test the same machine"),
+        (run_of(facts=b.node(gpus=b.node("node02").gpus)), "did not test the same machine"),
+        (run_of(facts=b.node("node02", gpus=[])), "did not test the same machine"),
+        (run_of(facts=b.node(simulated=True)), "only one of them is simulated"),
+        (run_of(source="import"), "an imported log"),
+        ({"not": "a report"}, "node01-1/report.json"),
+    ],
+)
+def test_what_is_not_this_machines_run_is_refused_in_one_line(validate, other, cause):
+    ran = validate(run_of(), other)
+    assert (ran.status, ran.html, ran.err.count("\n")) == (2, "", 1)
+    assert cause in ran.err
+
+
+def test_a_container_with_another_host_name_is_the_same_machine(validate):
+    assert validate(run_of(), run_of("dmabuf", facts=b.node("3f2a9c", gpus=b.node().gpus))).status == 0
+
+
+def test_a_lost_report_is_not_passed_over(validate, tmp_path):
+    (tmp_path / "runs/lost").mkdir(parents=True)
+    (tmp_path / "runs/lost/report.html").touch()
+    assert "lost/report.json" in validate(run_of()).err
+
+
+def test_it_can_be_anonymous(validate):
+    assert "node01" not in validate(run_of(), run_of(), options=["--anonymize"]).html
+
+
+def test_text_from_a_node_stays_text(validate):
+    markup = '"></td></title></style><marquee onstart=x>'
+    report = b.busy_report(b.node(markup, 2, maker=markup, serial=markup), text=markup)
+    report.info = {markup: markup}
+    ran = validate(report)
+    assert "marquee" not in Page(ran.html).tags and markup in ran.text
