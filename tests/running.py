@@ -16,8 +16,8 @@ ENVIRONMENT = {
     "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
     "COLUMNS": "200",
 }
-# Hypothesis's plugin is slow to load, and no user's node has it.
-PYTEST = str(BIN / "pytest"), "-p", "gdrcopy", "-p", "no:hypothesispytest"
+# Our own tests' plugins are slow to load, and no user's node has them.
+PYTEST = str(BIN / "pytest"), "-p", "gdrcopy", "-p", "no:hypothesispytest", "-p", "no:pytest_cov"
 
 
 @dataclass

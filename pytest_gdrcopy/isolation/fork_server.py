@@ -2,7 +2,8 @@
 
 import os
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.reduction import recv_handle, send_handle
 
 from pytest_gdrcopy.cuda import CudaError
@@ -14,6 +15,7 @@ from .process import Channel, Child, ChildDied
 
 class PeerForkServer:
     def __init__(self, gpu_session: GpuSession) -> None:
+        self.gpu_session = gpu_session
         self._child = Child(lambda channel: _fork_peers(channel, gpu_session))
         self._warm: Peer | None = None
 
@@ -22,6 +24,12 @@ class PeerForkServer:
         if self._warm is None or not self._warm.alive:
             self._warm = self.new_peer()
         return self._warm
+
+    @contextmanager
+    def lend_peer(self) -> Iterator[Peer]:
+        """The warm peer for one case, after which it holds nothing."""
+        yield (peer := self.peer())
+        peer._reset()
 
     def warm_up(self) -> None:
         with suppress(CudaError, ChildDied, OSError):  # the first case that needs the peer meets the error again

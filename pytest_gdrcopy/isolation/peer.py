@@ -11,6 +11,7 @@ from multiprocessing.reduction import recv_handle, send_handle
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from pytest_gdrcopy.cuda import Buffer, Device
+from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
 from pytest_gdrcopy.driverfile import DriverFile
 from pytest_gdrcopy.gdr import Connection, Library, Mapping, Pin
 from pytest_gdrcopy.host import Host
@@ -56,6 +57,14 @@ class Peer:
         """A copy of one of the peer's fds, which the caller closes."""
         self._channel.send_bytes(pickle.dumps(fd))
         return recv_handle(self._channel)
+
+    def shared_buffer(self, size: int) -> tuple[Buffer, Buffer]:
+        """New GPU memory, as this process's buffer, which can be pinned, and as the peer's."""
+        ours, fd = allocate_shared(self._fork_server.gpu_session.gpu, size, fabric=False, pinnable=True)
+        try:
+            return ours, self.call(import_shared, self.gpu, self.send_fd(int(fd)), ours.size)
+        finally:
+            os.close(int(fd))
 
     def kill(self) -> None:
         """SIGKILL it, and wait until the kernel has released all that it held."""

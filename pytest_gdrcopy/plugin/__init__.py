@@ -33,8 +33,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if _is_asked_for(config.option) or "gdrcopy" in getattr(config, "workerinput", ()):
-        from .loading import load_reporting, prepare_imports
+        from .loading import load_reporting, pause_the_collector, prepare_imports
 
+        pause_the_collector(config)
         prepare_imports()
         if not hasattr(config, "workerinput"):
             load_reporting(config)

@@ -51,7 +51,15 @@ def _new_run(config: pytest.Config) -> Run:
     # An ini file serves runs of every kind, so only what was typed counts.
     for complaint in without_effect(typed_options(config), settings):
         config.issue_config_time_warning(pytest.PytestConfigWarning(complaint), stacklevel=2)
-    return Run(settings, nodes_to_test(settings))
+    if not settings.mpi or config.option.collectonly or config.option.help:
+        return Run(settings, nodes_to_test(settings))
+    from .mpi.joining import join
+
+    job, settings = join(config, settings)
+    run = Run(settings, nodes_to_test(settings), job=job)
+    if settings.share[1] > 1:
+        run.shared_with, run.name_on_the_node = "mpi", str(settings.node_name)
+    return run
 
 
 def _end_on_sigterm(config: pytest.Config) -> None:

@@ -18,6 +18,7 @@ from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.text import counted, printable
 
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_MOST_NODES_IN_FULL = 3  # with more, one that passed is one line
 _URGENT = "error", "inconclusive"
 
 
@@ -40,10 +41,11 @@ def summarize(terminal: pytest.TerminalReporter, report: Report, notes: list[str
     """With `name_hosts`, the run's header could not describe the nodes."""
     terminal.section("GDRCopy (SIMULATED: this says nothing about any hardware)" if report.simulated else "GDRCopy")
     parts = split_by_node(report)
-    several = len(parts) > 1
+    several, verbose = len(parts) > 1, terminal.verbosity > 0
     for part in parts:
-        lines = list(_about_node(part, verbose=terminal.verbosity > 0))
-        if name_hosts:
+        brief = part.verdict == "pass" and len(parts) > _MOST_NODES_IN_FULL and not verbose
+        lines = [] if brief else list(_about_node(part, verbose))
+        if name_hosts and not brief:
             lines[:0] = list(describe_node(part.node))[several:]
         if several:
             heading = f"{part.node.name}: {part.verdict}: {part.reason}"
@@ -63,7 +65,7 @@ def verdict_line(report: Report) -> str:
 
 
 def _about_node(part: Report, verbose: bool) -> Iterator[str]:
-    yield from tabulate(part.measurements)
+    yield from tabulate(part.measurements, part.node.gpus)
     alike: dict[tuple[str, str], list[Finding]] = defaultdict(list)
     for finding in by_severity(part.findings):
         alike["waived" if finding.waived else finding.severity, finding.code].append(finding)

@@ -6,7 +6,7 @@ from pytest_gdrcopy.nodes import with_simulation_checked
 from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings
 from pytest_gdrcopy.options.table import OPTIONS
 
-from ..running import has_gpu, run_suite
+from ..running import PYTEST, has_gpu, run, run_suite
 
 
 def settings(**options):
@@ -23,6 +23,11 @@ def settings(**options):
         ({"gpu": "-1"}, "such as 0 or 0,2"),
         ({"timeout": "nan"}, "seconds above 0"),
         ({"timeout": "0"}, "seconds above 0"),
+        ({"repeat": "0"}, "from 1 to"),
+        ({"jobs": "many"}, "auto, or a whole number"),
+        ({"node_name": "../x"}, "no slash"),
+        ({"info": "Acme"}, "KEY=VALUE"),
+        ({"scan": "/no/such"}, "does not exist"),
         ({"seed": "x"}, "whole number"),
         ({"consumers": "mpi"}, "ucx, nccl"),
         ({"sim": "real"}, "persistent, traditional"),
@@ -82,3 +87,16 @@ def test_with_no_gpu_nothing_is_simulated_and_one_failure_says_why(tmp_path):
     assert (result.status, result.report["simulated"], result.cases("passed")) == (1, False, []), result
     assert result.codes("error") in (["cuda-missing"], ["no-gpu"])
     assert len(result.junit.findall(".//failure")) == 1 and "Traceback" not in result.output
+
+
+def test_an_option_that_does_nothing_says_so(tmp_path):
+    result = run(tmp_path, *PYTEST, "--gdr-sim=persistent", "--gdr-bench-sizes=1K", "--gdr-anonymize", "--co", "-q")
+    assert result.status == 0, result
+    assert "--gdr-bench-sizes does nothing without --gdr-bench" in result.output
+    assert "--gdr-anonymize does nothing without --gdr-report" in result.output
+
+
+def test_control_characters_in_a_value_are_escaped():
+    with pytest.raises(OptionError) as refusal:
+        settings(level="\x1b[2Jquick")
+    assert "\x1b" not in str(refusal.value) and r"\x1b[2J" in str(refusal.value)

@@ -6,7 +6,7 @@ import select
 
 import pytest
 
-from ..running import ENVIRONMENT, PYTEST, run_suite
+from ..running import ENVIRONMENT, PYTEST, run, run_suite
 
 SIM = "--gdr-sim=persistent"
 
@@ -45,7 +45,7 @@ def test_the_debugger_has_a_prompt_in_the_test_and_no_time_limit(tmp_path, stop,
 def test_coverage_sees_the_worker(tmp_path):
     (tmp_path / "mine.py").write_text("def used():\n    return 1\ndef unused():\n    return 2\n")
     (tmp_path / "test_it.py").write_text("import mine\ndef test_it(gdr): assert mine.used()\n")
-    result = run_suite(tmp_path, SIM, "test_it.py", "--cov=mine", "--cov-report=term-missing")
+    result = run(tmp_path, PYTEST[0], "-p", "gdrcopy", SIM, "test_it.py", "--cov=mine", "--cov-report=term-missing")
     assert ["mine.py", "4", "1", "75%", "4"] in map(str.split, result.output.splitlines()), result
 
 
@@ -55,3 +55,42 @@ def test_each_process_logs_its_steps_and_calls(tmp_path):
     lines = output.splitlines()
     assert any("[worker of gpu0-persistent" in line and "running test_it.py::test_it" in line for line in lines), output
     assert any("[peer of gpu0-persistent" in line and "gdr_close" in line for line in lines), output
+
+
+def test_a_buffer_takes_a_size_and_can_be_shared(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n"
+        "@pytest.mark.parametrize('gpu_buffer, size', [(4096, 4096), ('4MiB', 4 << 20), (-1, 0)], indirect=['gpu_buffer'])\n"
+        "def test_size(gpu_buffer, gdr_mapping, size): assert gpu_buffer.size == gdr_mapping.size == size\n"
+        "def test_shared(gdr, gdr_peer):\n"
+        "    ours, theirs = gdr_peer.shared_buffer(4096)\n"
+        "    gdr.pin(ours).map().write(b'ping', 8)\n"
+        "    theirs.write(b'pong' + bytes(theirs.read(4, 8)))\n"
+        "    assert ours.read(8) == b'pongping'\n"
+    )
+    result = run_suite(tmp_path, SIM, "test_it.py")
+    refusals = [case["message"] for case in result.report["cases"] if case["outcome"] == "failed"]
+    assert len(result.cases("passed")) == 5, result
+    assert refusals == ["Failed: gpu_buffer takes a size, such as 4096 or '16MiB', not -1"] * 2
+
+
+def test_a_benchmark_and_a_property_reach_the_report_the_limits_and_the_baseline(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import os, time\n"
+        "def test_put(gdr, benchmark, record_property):\n"
+        "    record_property('queue', 'deep')\n"
+        "    benchmark.extra_info['size'] = 64\n"
+        "    benchmark.pedantic(time.sleep, [float(os.environ['NAP'])], rounds=5)\n"
+    )
+    (tmp_path / "policy.toml").write_text('[[limit]]\nmeasurement = "user:test_put"\nmax_time = "1 s"\n')
+    first = run_suite(tmp_path, SIM, "test_it.py", NAP="0")
+    (row,) = first.report["measurements"]
+    assert (row["name"], row["size"], row["gpu"], row["samples"]) == ("user:test_put", 64, 0, 5)
+    assert first.case("test_put")["properties"] == {"queue": "deep"}
+    page = (tmp_path / "out/report.html").read_text()
+    assert "test_put" in page and "deep" in page
+
+    (tmp_path / "out").rename(tmp_path / "before")
+    slower = run_suite(tmp_path, SIM, "test_it.py", "--gdr-baseline=before", "--gdr-policy=policy.toml", NAP="0.2")
+    rules = {rule["id"]: rule["outcome"] for rule in slower.report["rules"]}
+    assert rules == {"policy::limit[user:test_put]": "not_applicable", "baseline::user:test_put": "failed"}, slower

@@ -40,6 +40,10 @@ class Lane:
     def running(self) -> bool:
         return bool(self._sent)
 
+    @property
+    def has_work_ahead(self) -> bool:
+        return len(self._sent) > 2
+
     def suits(self, target: Target | None) -> bool:
         return self.worker is not None and (target is None or target.worker_key == self.worker.target.worker_key)
 

@@ -15,6 +15,7 @@ from .lane import Lane, stop_workers
 from .steps import Step
 
 _POLL_MS = 50
+_NAP = 0.004
 _LONG_PAUSE = 1.0
 
 
@@ -48,8 +49,9 @@ class Pool:
         for _, worker in busy:
             channels.register(worker.process.channel, select.POLLIN)
         waiting_from = time.monotonic()
-        if busy:
-            channels.poll(_POLL_MS)
+        if busy and all(lane.has_work_ahead for lane, _ in busy):
+            time.sleep(_NAP)  # to wake us for every report would cost a worker a tenth of its time
+        channels.poll(_POLL_MS if busy else 0)
         self._allow_for_a_pause(waiting_from)
         for lane, worker in busy:
             lane.receive(worker)

@@ -1,6 +1,5 @@
 """Runs the cases in workers, many GPUs at once, and reports them one by one in pytest's own order."""
 
-import gc
 import warnings
 from collections.abc import Generator
 from contextlib import ExitStack, suppress
@@ -45,7 +44,6 @@ class Runner:
             if "gdr_peer" in getattr(item, "fixturenames", ()) and (target := target_of(item)) and PEER.holds(target)
         }
         self._warning_filters = list(warnings.filters)
-        gc.freeze()  # or each fork's collector would copy every page of what has been collected
         try:
             result = yield
             self._pool.stop(gently=True)

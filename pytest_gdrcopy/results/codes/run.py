@@ -17,6 +17,7 @@ class RunCode(Code):
         "inconclusive",
         "a signal from outside ended one of the run's processes",
         "# Run it again. If the job was not cancelled, look for the OOM killer:\nsudo dmesg | grep -i 'killed process'",
+        "cuda",
     )
     STARVED = Spec(
         "run-starved",
@@ -29,6 +30,7 @@ class RunCode(Code):
         "inconclusive",
         "this job may open too few files, or start too few processes",
         "ulimit -n -u; cat /sys/fs/cgroup/pids.max  # allow 1024 files, and 100 processes and threads a GPU",
+        "cuda",
     )
     TEARDOWN_FAILED = Spec(
         "teardown-failed",
