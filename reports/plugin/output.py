@@ -20,8 +20,9 @@ from pytest_gdrcopy.results.report import Report, empty_report
 from pytest_gdrcopy.text import printable
 
 from .. import publish
+from ..folder import claim
 from ..junit.run import global_properties
-from .folder import claim
+from ..storage.errors import InputError
 
 
 class Output:
@@ -45,6 +46,8 @@ class Output:
         try:
             config.add_cleanup(claim(self._folder, name).close)
             publish.write_placeholder(self.blank_report([node]), self._folder, anonymize=self._anonymize)
+        except InputError as error:
+            raise pytest.UsageError(printable(f"--gdr-report: {error}")) from None
         except OSError as error:
             raise pytest.UsageError(printable(f"--gdr-report: cannot write to {folder}: {error.strerror}")) from None
 

@@ -59,8 +59,8 @@ def test_each_process_logs_its_steps_and_calls(tmp_path):
 
 def test_a_buffer_takes_a_size_and_can_be_shared(tmp_path):
     (tmp_path / "test_it.py").write_text(
-        "import pytest\n"
-        "@pytest.mark.parametrize('gpu_buffer, size', [(4096, 4096), ('4MiB', 4 << 20), (-1, 0)], indirect=['gpu_buffer'])\n"
+        "import pytest\nSIZES = [(4096, 4096), ('4MiB', 4 << 20), (-1, 0)]\n"
+        "@pytest.mark.parametrize('gpu_buffer, size', SIZES, indirect=['gpu_buffer'])\n"
         "def test_size(gpu_buffer, gdr_mapping, size): assert gpu_buffer.size == gdr_mapping.size == size\n"
         "def test_shared(gdr, gdr_peer):\n"
         "    ours, theirs = gdr_peer.shared_buffer(4096)\n"

@@ -7,12 +7,11 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import msgspec
-import pytest
 
 from pytest_gdrcopy.options import values
-from pytest_gdrcopy.text import printable
 
-from .. import publish
+from . import publish
+from .storage.errors import InputError
 
 _LOCK = ".lock"
 
@@ -40,10 +39,8 @@ def claim(folder: Path, node_name: str) -> ExitStack:
             fcntl.lockf(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except OSError as error:
             if error.errno in (errno.EAGAIN, errno.EACCES):  # any other error: the file system has no locks
-                advice = "give each run a folder of its own, such as --gdr-report=reports/{node}"
-                raise pytest.UsageError(
-                    printable(f"--gdr-report: another run is writing to {folder}; {advice}")
-                ) from None
+                advice = "give each run a folder of its own, such as reports/{node}"
+                raise InputError(f"another run is writing to {folder}; {advice}") from None
         held.callback((folder / _LOCK).unlink, missing_ok=True)
         if (author := _author_of(folder / publish.JSON)) not in (None, node_name):
             _set_aside(folder, folder / str(author))
