@@ -1,4 +1,4 @@
-"""Judging a leak by figures that the whole GPU or node shares, and that other jobs therefore move too."""
+"""Finding a leak in free GPU memory and gdrdrv's pin counter, which other jobs change too."""
 
 import time
 from collections.abc import Callable
@@ -9,6 +9,8 @@ import pytest
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.node.probe.gdrdrv import PIN_COUNTER
 from pytest_gdrcopy.requirements import PIN_COUNTER as CAN_COUNT_PINS
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
 
 ATTEMPTS = 3
 SETTLING_TIME = 1.0
@@ -28,7 +30,7 @@ def gauges(gpu_session: GpuSession, size: int, pins: int) -> list[Gauge]:
     return found
 
 
-def assert_comes_back(watched: list[Gauge], hold: Callable[[], Callable[[], object]]) -> None:
+def assert_comes_back(watched: list[Gauge], hold: Callable[[], Callable[[], object]], when: str) -> None:
     """`hold` takes resources and returns what gives them back.
 
     A leak shows every time, and another job's allocation does not, so only a loss in each attempt fails.
@@ -49,6 +51,6 @@ def assert_comes_back(watched: list[Gauge], hold: Callable[[], Callable[[], obje
             break
         losses.append(" and ".join(f"{gauge.read() - before[gauge]} {gauge.unit}" for gauge in suspects))
     else:
-        pytest.fail(f"each of {ATTEMPTS} attempts leaked: {'; '.join(losses)}")
+        raise Defect(CaseCode.PINS_LEAK, f"{when}, {losses[-1]} did not come back, in each of {ATTEMPTS} attempts")
     if not responded:
         pytest.skip("needs free memory or a pin counter that follows what this process holds")

@@ -14,8 +14,15 @@ from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, MappingType, Pin, PinFlags
 from pytest_gdrcopy.hostmem import Bytes
 from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
+from pytest_gdrcopy.symptoms.failures import Symptom
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
+
+from .blame import through
+from .checks import assert_gone, assert_shows, control_shows
+from .known_defects import is_newer_than_known
 
 T = TypeVar("T")
 USUAL_SIZE = 7 * GPU_PAGE  # several pages, and still in a block of its own
@@ -43,9 +50,13 @@ class Mapped(NamedTuple):
     mapping: Mapping
     content: bytes
 
-    def is_visible(self) -> bool:
-        """Whether the whole mapping shows the content, or else none of it does."""
-        return self.mapping.probe().shows(self.content)
+    def assert_intact(self, when: str) -> None:
+        __tracebackhide__ = True
+        assert_shows(self.mapping, self.content, when)
+
+    def assert_gone(self, when: str) -> None:
+        __tracebackhide__ = True
+        assert_gone(self.mapping, self.content, when)
 
 
 def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMALLOC, size: int = USUAL_SIZE) -> Mapped:
@@ -54,7 +65,7 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
     content = filled(buffer)
     pin = gdr.pin(buffer)
     result = Mapped(buffer, pin, pin.map(), content)
-    assert result.is_visible(), "the control failed: a new mapping does not show its buffer"
+    control_shows(result.mapping, content)
     return result
 
 
@@ -82,7 +93,7 @@ def successors(gpu: Device, gdr: Connection, allocator: Allocator) -> list[Buffe
 def assert_same(actual: Bytes, expected: Bytes, before: Bytes | None = None, what: str = "the data") -> None:
     __tracebackhide__ = True
     if wrong := difference(actual, expected, before):
-        pytest.fail(f"{what} is wrong: {wrong}")
+        raise Symptom(CaseCode.WRONG_DATA, f"{what} is wrong: {wrong}")
 
 
 def assert_carries_data(buffer: Buffer, mapping: Mapping, offset: int = 0) -> None:
@@ -90,29 +101,39 @@ def assert_carries_data(buffer: Buffer, mapping: Mapping, offset: int = 0) -> No
     __tracebackhide__ = True
     first, second = fresh_content(mapping.size), fresh_content(mapping.size)
     buffer.write(first, offset)
-    assert_same(mapping.read(), first, what="what gdr_copy_from_mapping read")
-    mapping.write(second)
-    assert_same(buffer.read(mapping.size, offset), second, first, "what gdr_copy_to_mapping wrote")
+    with through(mapping, buffer):
+        assert_same(mapping.read(), first, what="what gdr_copy_from_mapping read")
+        mapping.write(second)
+        assert_same(buffer.read(mapping.size, offset), second, first, "what gdr_copy_to_mapping wrote")
 
 
 @contextmanager
-def refused(*codes: int) -> Iterator[None]:
-    """The block must fail in libgdrapi or gdrdrv. Where the GPU driver decides the errno, give none."""
+def refused(what: str, *codes: int) -> Iterator[None]:
+    """The block, which does `what`, must fail in GDRCopy. Where the GPU driver picks the errno, give none."""
     __tracebackhide__ = True
     expected = " or ".join(errno.errorcode[code] for code in codes) or "an error"
     try:
         yield
     except (GdrError, OSError) as error:
         if (error.errno or 0) <= 0 or (codes and error.errno not in codes):
-            pytest.fail(f"expected {expected}, and got: {error}")
+            raise Defect(CaseCode.WRONG_ERROR, f"{what} should give {expected}, but: {error}") from None
     else:
-        pytest.fail(f"the call succeeded; it must be refused with {expected}")
+        raise Symptom(CaseCode.BAD_REQUEST_ACCEPTED, f"{what} succeeded, and should give {expected}")
+
+
+@contextmanager
+def accepted(what: str) -> Iterator[None]:
+    """The claim is that the block, which does `what`, succeeds."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except GdrError as error:
+        raise Defect(CaseCode.CALL_FAILED, f"{what}: {error}") from None
 
 
 def unknown_values(target: Target, after: int) -> list[int]:
     """Values beyond an enum whose last is `after`. A release that is newer than we know may have taken the next."""
-    newer = target.library_at_least("2.7") or target.driver_at_least("2.7")
-    return [1000, 1 << 20, (1 << 16) + 1, *([] if newer else [after + 1])]
+    return [1000, 1 << 20, (1 << 16) + 1, *([] if is_newer_than_known(target) else [after + 1])]
 
 
 def in_threads(work: Callable[[int], T], count: int = 1) -> list[T]:

@@ -10,7 +10,11 @@ from pytest_gdrcopy.gdr import Mapping
 from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.hostmem import huge_pages, locate, page_aligned
 from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.symptoms.failures import Symptom
 from pytest_gdrcopy.units import MIB
+
+from .blame import through
 
 _CHUNK = MIB
 GUARD = 64  # the widest access of any copy routine
@@ -44,7 +48,7 @@ def copy_each(direction: str, mapping: Mapping, host: memoryview, copies: list[C
     """Straight to the library: the binding's checks would take most of a sweep's time."""
     __tracebackhide__ = True
     call = "gdr_copy_to_mapping" if direction == "write" else "gdr_copy_from_mapping"
-    function, handle = mapping.pin.connection.library._address_of(call), mapping.pin.handle
+    function, handle = mapping.pin.connection.library.address_of(call), mapping.pin.handle
     device_base, host_base = mapping.address, locate(host)[0]
 
     def copy_all() -> None:
@@ -74,17 +78,18 @@ def check_copies(direction: str, buffer: Buffer, mapping: Mapping, copies: list[
     expected, origin = bytearray(before), memoryview(source)
     for size, to_at, source_at in moves:
         expected[to_at : to_at + size] = origin[source_at : source_at + size]
-    copy_each(direction, mapping, host, copies)
-    actual = buffer.read(len(on_device)) if direction == "write" else bytes(host)
-    if actual != expected:
-        pytest.fail(_first_bad_copy(direction, copies, actual, expected, before))
+    with through(mapping, buffer):
+        copy_each(direction, mapping, host, copies)
+        actual = buffer.read(len(on_device)) if direction == "write" else bytes(host)
+        if actual != expected:
+            raise Symptom(CaseCode.WRONG_DATA, _first_bad_copy(direction, copies, actual, expected, before))
 
 
 def check_large_copy(direction: str, buffer: Buffer, mapping: Mapping, copy: Copy) -> None:
     """As `check_copies`, a chunk at a time, so that the host holds the data only once."""
     __tracebackhide__ = True
     chunks, (size, device_at, host_at) = range(0, buffer.size, _CHUNK), copy
-    with huge_pages(buffer.size) as host:
+    with huge_pages(buffer.size) as host, through(mapping, buffer):
         for at in chunks:
             buffer.write(pattern(_CHUNK, 1, at), at)
             host[at : at + _CHUNK] = pattern(_CHUNK, 2, at)
@@ -96,8 +101,13 @@ def check_large_copy(direction: str, buffer: Buffer, mapping: Mapping, copy: Cop
             first, end = max(at, to), min(at + _CHUNK, to + size)
             expected = before[: first - at] + pattern(end - first, seed, first - to + source) + before[end - at :]
             actual = buffer.read(_CHUNK, at) if direction == "write" else host[at : at + _CHUNK]
-            if wrong := difference(actual, expected, before, origin=at - to):
-                pytest.fail(f"a {direction} of {size} bytes: counting from the copy's start, {wrong}")
+            if actual != expected:
+                whole = buffer.read() if direction == "write" else host[:]
+                before = pattern(buffer.size, 3 - seed)
+                wrong = difference(
+                    whole, before[:to] + pattern(size, seed, source) + before[to + size :], before, origin=-to
+                )
+                raise Symptom(CaseCode.WRONG_DATA, f"a {direction} of {size} bytes: counting from its start, {wrong}")
 
 
 def _first_bad_copy(

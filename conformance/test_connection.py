@@ -3,7 +3,7 @@
 import errno
 import os
 import re
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -11,13 +11,17 @@ from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Attribute, Connection, GdrError, Library, MappingType
 from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, FUNCTIONS
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.markers import Requirement, requires, upstream
+from pytest_gdrcopy.markers import Requirement, diagnoses, requires, upstream
 from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import GDRDRV, TRADITIONAL_MAPPINGS, library
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.results.versions import numbers
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE
 
+from .checks import assert_equal, control
+from .known_defects import as_in_known_releases
 from .support import assert_carries_data, mapped, quick, refused, unknown_values
 
 _VERSIONED = re.compile(r".*\.so\.(\d+\.\d+)")
@@ -38,7 +42,8 @@ VERSIONED_FILE = Requirement(
 def test_connections_work_side_by_side(gpu: Device, gdr_library: Library, gdr_target: Target) -> None:
     """A process can hold many connections, each with pins of its own."""
     connections = [gdr_library.open(gdr_target.flavor.backend) for _ in range(8)]
-    assert len({connection.handle for connection in connections}) == len(connections)
+    if len({connection.handle for connection in connections}) < len(connections):
+        raise Defect(CaseCode.HANDLES_COLLIDE, "gdr_open gave one handle for two connections")
 
     for each in [mapped(gpu, connection, size=2 * GPU_PAGE) for connection in connections]:
         assert_carries_data(each.buffer, each.mapping)
@@ -52,95 +57,115 @@ def test_a_connection_can_be_opened_again(gpu_buffer: Buffer, gdr_library: Libra
 
 
 @requires(GDRDRV)
+@diagnoses(CaseCode.CONNECTION_SURVIVES_EXEC)
 def test_the_connection_is_closed_on_exec(gdr: Connection, _gpu_session: GpuSession) -> None:
     """A program that the process executes does not inherit its connection."""
     (fd,) = _gpu_session.host.driver_fds()
 
-    assert not os.get_inheritable(fd)
+    assert not os.get_inheritable(fd), "the fd of /dev/gdrdrv lacks FD_CLOEXEC"
 
 
 @quick
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_the_library_exports_what_its_version_promises(gdr_library: Library) -> None:
     """Every function of the release that the library claims to be is there, the old ones too."""
     promised = {name for name, (since, _) in FUNCTIONS.items() if numbers(since) <= numbers(gdr_library.version)}
-    assert promised
+    assert promised, f"the library says that it is {gdr_library.version}, which is older than its functions"
 
-    assert {name for name in promised if not gdr_library.has(name)} == set()
+    missing = sorted(name for name in promised if not gdr_library.has(name))
+
+    assert not missing, f"libgdrapi {gdr_library.version} lacks {', '.join(missing)}"
 
 
 @requires(VERSIONED_FILE)
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_the_library_reports_its_own_version(gdr_library: Library) -> None:
     """gdr_runtime_get_version agrees with the library's file name."""
-    assert gdr_library.version == _VERSIONED.sub(r"\1", gdr_library.path)
+    assert_equal(gdr_library.version, _VERSIONED.sub(r"\1", gdr_library.path), f"the version of {gdr_library.path}")
 
 
 @quick
 @requires(GDRDRV)
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_the_driver_reports_its_own_version(gdr: Connection, gdr_target: Target) -> None:
     """gdr_driver_get_version agrees with the module that is loaded."""
-    assert numbers(gdr.driver_version()) == numbers(gdr_target.node.driver.version)[:2]
+    loaded = ".".join(map(str, numbers(gdr_target.node.driver.version)[:2]))
+
+    assert_equal(gdr.driver_version(), loaded, "what gdr_driver_get_version gives")
 
 
 @quick
 @requires(library("2.5"))
 @upstream("attributes_sanity")
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_attributes_can_be_asked(gdr: Connection) -> None:
     """Each attribute has an answer, which is the same every time."""
     for attribute in Attribute.PERSISTENT_MAPPING, Attribute.FORCE_PCIE:
-        assert gdr.attribute(attribute) >= 0
-        assert gdr.attribute(attribute) == gdr.attribute(attribute)
+        value = gdr.attribute(attribute)
+        assert value >= 0, f"the attribute {attribute.name} is {value}"
+        assert_equal(gdr.attribute(attribute), value, f"asked again, the attribute {attribute.name}")
 
 
 @quick
 @requires(library("2.5"), ATTRIBUTES)
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_the_persistent_attribute_is_true(gdr: Connection, gdr_target: Target) -> None:
     """The mapping mode that the attribute claims is the one that an experiment finds."""
     claimed = "persistent" if gdr.attribute(Attribute.PERSISTENT_MAPPING) else "traditional"
 
-    assert claimed == gdr_target.flavor.mapping_mode, "the attribute, or else the callback flag after a free, is wrong"
+    assert_equal(claimed, gdr_target.flavor.mapping_mode, "the mapping mode that the attribute claims")
 
 
 @requires(GDRDRV, PARAMETERS)
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_the_persistent_parameter_is_true(gdr_library: Library, gdr_target: Target) -> None:
     """The mapping mode in /proc/driver/gdrdrv/params is the one that an experiment finds."""
     claimed = "persistent" if gdr_target.node.driver.persistent_option else "traditional"
 
-    assert claimed == gdr_target.flavor.mapping_mode
+    assert_equal(claimed, gdr_target.flavor.mapping_mode, "the mapping mode in /proc/driver/gdrdrv/params")
 
 
 @requires(library("2.5"), OLD_DRIVER)
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_an_old_driver_claims_nothing(gdr: Connection) -> None:
     """Over a driver that cannot be asked, the library gives 0 for each attribute."""
-    assert gdr.attribute(Attribute.PERSISTENT_MAPPING) == gdr.attribute(Attribute.FORCE_PCIE) == 0
+    for attribute in Attribute.PERSISTENT_MAPPING, Attribute.FORCE_PCIE:
+        assert_equal(gdr.attribute(attribute), 0, f"over a gdrdrv before 2.5, the attribute {attribute.name}")
 
 
 @requires(library("2.5"), TRADITIONAL_MAPPINGS)
-def test_force_pcie_is_not_offered_without_persistence(gdr: Connection) -> None:
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
+def test_force_pcie_is_not_offered_without_persistence(gdr: Connection, gdr_target: Target) -> None:
     """With traditional mappings the force-PCIe attribute is 0."""
-    assert gdr.attribute(Attribute.FORCE_PCIE) == 0
+    with as_in_known_releases(gdr_target):
+        assert_equal(gdr.attribute(Attribute.FORCE_PCIE), 0, "with traditional mappings, the attribute FORCE_PCIE")
 
 
 @requires(library("2.6"))
-def test_the_backend_attribute_is_true(gdr: Connection, _gpu_session: GpuSession) -> None:
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
+def test_the_backend_attribute_is_true(gdr_library: Library, gdr_target: Target, _gpu_session: GpuSession) -> None:
     """The library says that it uses dma-buf exactly when it has not opened gdrdrv."""
-    assert bool(gdr.attribute(Attribute.USING_DMABUF)) == (not _gpu_session.host.driver_fds())
+    for backend in None, gdr_target.flavor.backend:
+        with gdr_library.open(backend) as connection:
+            claimed = "dma-buf" if connection.attribute(Attribute.USING_DMABUF) else "gdrdrv"
+            used = "gdrdrv" if _gpu_session.host.driver_fds() else "dma-buf"
+        assert_equal(claimed, used, "the backend that the library claims to use")
 
 
 @requires(library("2.6"), DRIVER_OPENS)
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_gdrdrv_is_used_unless_dmabuf_is_forced(gdr_library: Library, monkeypatch: pytest.MonkeyPatch) -> None:
     """gdr_open picks gdrdrv where there is one, except that with GDRCOPY_USE_DMABUF_MMAP=1 it never does."""
-    picked = {}
-    for value in None, "0", "1":
+    for value, expected in (None, "gdrdrv"), ("0", "gdrdrv"), ("1", "dmabuf"):
         monkeypatch.delenv(FORCE_DMABUF, raising=False)
         if value:
             monkeypatch.setenv(FORCE_DMABUF, value)
-        with suppress(GdrError):  # dma-buf needs a newer CUDA than many nodes have
-            picked[value] = gdr_library.open().backend
-
-    assert picked | {"1": picked.get("1", "dmabuf")} == {None: "gdrdrv", "0": "gdrdrv", "1": "dmabuf"}
+        with suppress(GdrError) if expected == "dmabuf" else nullcontext():  # many nodes' CUDA is too old for it
+            assert_equal(gdr_library.open().backend, expected, f"with {FORCE_DMABUF}={value or ''}, the backend")
 
 
 @requires(GDRDRV)
+@diagnoses(CaseCode.SIDE_EFFECT)
 def test_a_close_takes_no_other_fd(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """gdr_close closes the connection's own fd, and leaves every other of the process open."""
     mapped(gpu, gdr, size=GPU_PAGE)
@@ -148,7 +173,10 @@ def test_a_close_takes_no_other_fd(gpu: Device, gdr: Connection, _gpu_session: G
 
     gdr.close()
 
-    assert (_gpu_session.host.driver_fds(), others - open_files().keys()) == (set(), set())
+    if _gpu_session.host.driver_fds():
+        raise Defect(CaseCode.NOT_RELEASED, "after gdr_close, /dev/gdrdrv is still open")
+    closed = others - open_files().keys()
+    assert not closed, f"gdr_close also closed fd {min(closed)}, which is not its own"
 
 
 @requires(library("2.5"))
@@ -158,11 +186,12 @@ def test_an_unknown_attribute_is_refused(gdr: Connection, gdr_target: Target) ->
     gdr.attribute(last)
 
     for attribute in 0, *unknown_values(gdr_target, after=last):
-        with refused(errno.EINVAL):
+        with refused(f"asking for attribute {attribute}", errno.EINVAL):
             gdr.attribute(attribute)
 
 
 @requires(library("2.5"))
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_each_mapping_type_has_its_name(gdr_library: Library) -> None:
     """gdr_get_mapping_type_string names each type for what it is."""
     words = {
@@ -172,7 +201,8 @@ def test_each_mapping_type_has_its_name(gdr_library: Library) -> None:
         MappingType.DEVICE: "device",
     }
     for kind, word in words.items():
-        assert word in gdr_library.mapping_type_name(kind).lower()
+        name = gdr_library.mapping_type_name(kind)
+        assert word in name.lower(), f"gdr_get_mapping_type_string calls the type {kind.name} {name!r}"
 
 
 @requires(library("2.5"))
@@ -181,18 +211,20 @@ def test_an_unknown_mapping_type_has_no_name(gdr_library: Library, gdr_target: T
     gdr_library.mapping_type_name(MappingType.WC)
 
     for kind in unknown_values(gdr_target, after=max(MappingType)):
-        with refused(errno.EINVAL):
+        with refused(f"asking for the name of mapping type {kind}", errno.EINVAL):
             gdr_library.mapping_type_name(kind)
 
 
 @requires(NO_LOGGING)
+@diagnoses(CaseCode.SIDE_EFFECT)
 def test_the_library_logs_nothing_unasked(gpu: Device, gdr: Connection, capfd: pytest.CaptureFixture[str]) -> None:
     """Without GDRCOPY_ENABLE_LOGGING, neither use nor a refusal prints anything."""
     pin = mapped(gpu, gdr, size=GPU_PAGE).pin
-    with refused():
+    with control(), refused("a second map of a pin"):
         pin.map()
-    with refused():
+    with control(), refused("a pin of NULL"):
         gdr.pin(0, GPU_PAGE)
     gdr.close()
 
-    assert tuple(capfd.readouterr()) == ("", "")
+    printed = "".join(capfd.readouterr())
+    assert not printed, f"with logging off, the library printed {printed.splitlines()[0]!r}"

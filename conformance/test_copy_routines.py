@@ -10,15 +10,18 @@ import pytest
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.hostmem import fenced_pages, page_aligned
+from pytest_gdrcopy.isolation.process import ChildDied
 from pytest_gdrcopy.markers import diagnoses, requires
 from pytest_gdrcopy.requirements import room
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, format_size
 
+from .blame import through
+from .checks import control
 from .support import assert_same, extended, filled, fresh_content, quick
 from .sweeps import both_directions, check_copies, copy_each, sweep
 
-pytestmark = [diagnoses(CaseCode.COPY_ROUTINE_BUG, "bad byte|raised SIG|killed by"), requires(room(3 * GPU_BLOCK))]
+pytestmark = [diagnoses(CaseCode.COPY_ROUTINE_BUG, ChildDied), requires(room(3 * GPU_BLOCK))]
 ALIGNMENTS = range(64)
 AROUND = -65, -64, -33, -16, -8, -1, 0, 1, 8, 16, 33, 64, 65
 
@@ -31,10 +34,7 @@ def buffer(gpu: Device) -> Buffer:
 
 @pytest.fixture
 def mapping(gdr: Connection, buffer: Buffer) -> Mapping:
-    """Plain loads are the control, so that a driver that maps the wrong pages is not taken for a faulty routine."""
-    content, mapping = filled(buffer), gdr.pin(buffer).map()
-    assert mapping.probe().shows(content), "the control failed: a new mapping does not show its buffer"
-    return mapping
+    return gdr.pin(buffer).map()
 
 
 @quick
@@ -93,24 +93,24 @@ def test_copies_across_every_page_boundary(gpu_buffer: Buffer, gdr_mapping: Mapp
 def test_a_copy_of_no_bytes_changes_nothing(buffer: Buffer, mapping: Mapping, direction: str) -> None:
     """A size of zero succeeds, and touches neither side."""
     content, host = filled(buffer), page_aligned(before := fresh_content(256))
-    copy_each(direction, mapping, host, [(0, at, at) for at in (64, 65, 80, 128)])
-    assert_same(buffer.read(256), content[:256], what="the GPU's memory")
-    assert_same(host, before, what="the host's memory")
+    with through(mapping, buffer):
+        copy_each(direction, mapping, host, [(0, at, at) for at in (64, 65, 80, 128)])
+        assert_same(buffer.read(256), content[:256], what=f"after a {direction} of no bytes, the GPU's memory")
+        assert_same(host, before, what=f"after a {direction} of no bytes, the host's memory")
 
 
 @both_directions
 def test_a_copy_leaves_its_source_alone(buffer: Buffer, mapping: Mapping, direction: str) -> None:
     """A copy changes nothing in the memory that it reads."""
     content, host = filled(buffer), page_aligned(before := fresh_content(GPU_PAGE))
-    for size in 1, 15, 100, GPU_PAGE:
-        (mapping.write if direction == "write" else mapping.read_into)(host[:size])
+    with control(), through(mapping, buffer):
+        for size in 1, 15, 100, GPU_PAGE:
+            (mapping.write if direction == "write" else mapping.read_into)(host[:size])
+        assert_same(buffer.read(GPU_PAGE), host, what=f"the destination of a {direction}")
 
-    if direction == "write":
-        assert_same(buffer.read(GPU_PAGE), before, what="the control")
-        assert_same(host, before, what="the source")
-    else:
-        assert_same(host, content[:GPU_PAGE], what="the control")
-        assert_same(buffer.read(), content, what="the source")
+    with through(mapping, buffer):
+        source, original = (host, before) if direction == "write" else (buffer.read(), content)
+        assert_same(source, original, what=f"after a {direction}, its source")
 
 
 @pytest.fixture
@@ -125,8 +125,9 @@ def test_a_copy_stays_within_its_bounds(gpu: Device, gdr: Connection, fenced: me
     buffer = gpu.allocate(GPU_PAGE)
     mapping = gdr.pin(buffer).map()
     filled(buffer)
-    for size in *range(1, 131), 1000, 4096:
-        for host, at in (fenced[:size], 0), (fenced[-size:], GPU_PAGE - size), (fenced[-size:], 0):
-            host[:] = fresh_content(size)
-            (mapping.write if direction == "write" else mapping.read_into)(host, at)
-        assert_same(host, buffer.read(size))
+    with through(mapping, buffer):
+        for size in *range(1, 131), 1000, 4096:
+            for host, at in (fenced[:size], 0), (fenced[-size:], GPU_PAGE - size), (fenced[-size:], 0):
+                host[:] = fresh_content(size)
+                (mapping.write if direction == "write" else mapping.read_into)(host, at)
+            assert_same(host, buffer.read(size), what=f"a {direction} of {size} bytes")

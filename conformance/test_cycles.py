@@ -13,8 +13,11 @@ from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.markers import Requirement, requires
 from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED, library
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
+from .checks import control
 from .gauges import ATTEMPTS
 from .support import refused
 
@@ -43,12 +46,12 @@ def release_while_mapped(gdr: Connection, buffer: Buffer) -> None:
 
 
 def refusals(gdr: Connection, buffer: Buffer) -> None:
-    with refused():
+    with control(), refused("a pin of NULL"):
         gdr.pin(0, GPU_PAGE)
     with gdr.pin(buffer, GPU_PAGE) as pin:
-        with refused():
+        with control(), refused("a map of no bytes"):
             pin.map(0)
-        with pin.map(), refused():
+        with pin.map(), control(), refused("a second map of a pin"):
             pin.map()
         for kind in (MappingType.CACHE, MappingType.DEVICE) if gdr.library.has("gdr_map_v2") else ():
             with suppress(GdrError):  # no platform has both
@@ -73,7 +76,7 @@ def assert_steady(cycle: Callable[[], object], measure: Callable[[], int], unit:
             cycle()
         if (growth := measure() - before) < least:
             return
-    pytest.fail(f"{CYCLES} cycles leaked {growth} {unit}, and so did the rounds before")
+    raise Defect(CaseCode.NOT_RELEASED, f"{CYCLES} cycles leaked {growth} {unit}, and so did the rounds before")
 
 
 @pytest.mark.parametrize("cycle", [PIN_AND_MAP, OPEN_AND_CLOSE, WHILE_MAPPED, REFUSALS])
@@ -95,9 +98,10 @@ def test_mappings_come_back(gpu: Device, gdr: Connection, _gpu_session: GpuSessi
     with gdr.pin(buffer) as pin:
         before = shared_regions()
         pin.map()
-        assert shared_regions() > before
+        with control(CaseCode.WRONG_PAGES):
+            assert shared_regions() > before, "gdr_map added no shared region to /proc/self/maps"
 
-    assert_steady(lambda: cycle(gdr, buffer), shared_regions, "regions")
+    assert_steady(lambda: cycle(gdr, buffer), shared_regions, "mappings")
 
 
 @requires(GDRDRV, GLIBC)
@@ -115,4 +119,4 @@ def test_heap_memory_comes_back(gpu: Device, gdr: Connection, cycle: Cycle) -> N
     mallinfo = ctypes.CFUNCTYPE(HeapInfo)(("mallinfo", ctypes.CDLL(None)))
     buffer, smallest_chunk = gpu.allocate(MIB), 32
 
-    assert_steady(lambda: cycle(gdr, buffer), in_use, "bytes", CYCLES * smallest_chunk)
+    assert_steady(lambda: cycle(gdr, buffer), in_use, "bytes of heap", CYCLES * smallest_chunk)

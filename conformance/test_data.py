@@ -5,9 +5,19 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping, MappingType, PinFlags
 from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.requirements import COHERENT, FORCE_PCIE, GDRDRV, driver, library, room
+from pytest_gdrcopy.requirements import (
+    CACHED_MAPPINGS,
+    FORCE_PCIE,
+    GDRDRV,
+    driver,
+    library,
+    room,
+)
+from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.units import GPU_PAGE, KIB, MIB
 
+from .blame import through
+from .checks import assert_equal, control, type_name
 from .support import assert_carries_data, assert_same, filled, fresh_content, mapped, quick
 from .sweeps import GUARD, both_directions, check_copies, check_large_copy
 
@@ -20,9 +30,10 @@ widths = pytest.mark.parametrize("width", [1, 2, 4, 8], ids=lambda width: f"{wid
 
 def validate(buffer: Buffer, mapping: Mapping) -> None:
     contents = fresh_content(SPAN), fresh_content(SPAN)
-    for turn in range(STORE_ROUNDS):
-        mapping.store(contents[turn % 2])
-        assert_same(buffer.read(SPAN), contents[turn % 2], contents[1 - turn % 2], f"round {turn} of stores")
+    with through(mapping, buffer, copies=False):
+        for turn in range(STORE_ROUNDS):
+            mapping.store(contents[turn % 2])
+            assert_same(buffer.read(SPAN), contents[turn % 2], contents[1 - turn % 2], f"round {turn} of plain stores")
     assert_carries_data(buffer, mapping)
     for skew in SKEWS:
         for device, host in (skew, 0), (0, skew), (skew, skew):
@@ -50,19 +61,22 @@ def test_data_survives_a_forced_pcie_pin(gdr: Connection, gpu_buffer: Buffer) ->
     validate(gpu_buffer, gdr.pin(gpu_buffer, SPAN, flags=PinFlags.FORCE_PCIE).map())
 
 
-@requires(GDRDRV, COHERENT, library("2.5"), driver("2.5"))
+@requires(GDRDRV, CACHED_MAPPINGS, library("2.5"), driver("2.5"))
 @upstream("data_validation_mix_mappings")
 def test_cached_and_write_combined_mappings_agree(gdr: Connection, gpu_buffer: Buffer) -> None:
     """What is written through one type of mapping is read through the other, and by cuMemcpy."""
     kinds = MappingType.WC, MappingType.CACHE
     first, second = (gdr.pin(gpu_buffer, SPAN).map(mapping_type=kind) for kind in kinds)
-    assert (first.pin.info().mapping_type, second.pin.info().mapping_type) == kinds
+    with control(CaseCode.WRONG_MAPPING_TYPE):
+        for mapping, kind in zip((first, second), kinds, strict=True):
+            assert_equal(type_name(mapping.pin.info().mapping_type), kind.name, "the type of a requested mapping")
 
     for writer, reader in (first, second), (second, first):
         content = fresh_content(SPAN)
-        writer.write(content)
-        assert_same(reader.read(), content)
-        assert_same(gpu_buffer.read(SPAN), content)
+        with through(writer, gpu_buffer), through(reader, gpu_buffer):
+            writer.write(content)
+            assert_same(reader.read(), content, what="what a mapping of the other type reads")
+            assert_same(gpu_buffer.read(SPAN), content, what="what cuMemcpy reads")
 
 
 @quick
@@ -89,7 +103,9 @@ def test_direct_stores_arrive(gpu_buffer: Buffer, gdr_mapping: Mapping, width: i
 
     gdr_mapping.store(content, at, width=width)
 
-    assert_same(gpu_buffer.read(), before[:at] + content + before[at + KIB :], before)
+    with through(gdr_mapping, gpu_buffer, copies=False):
+        expected = before[:at] + content + before[at + KIB :]
+        assert_same(gpu_buffer.read(), expected, before, f"what stores of {width} bytes wrote")
 
 
 @widths
@@ -98,7 +114,9 @@ def test_direct_loads_see_the_gpu(gpu_buffer: Buffer, gdr_mapping: Mapping, widt
     content = filled(gpu_buffer)
     at = GPU_PAGE - KIB // 2 + width
 
-    assert_same(gdr_mapping.load(KIB, at, width=width), content[at : at + KIB])
+    with through(gdr_mapping, gpu_buffer, copies=False):
+        loaded = gdr_mapping.load(KIB, at, width=width)
+        assert_same(loaded, content[at : at + KIB], what=f"what loads of {width} bytes read")
 
 
 @pytest.mark.parametrize("size", [4, 4096], ids=lambda size: f"{size}B")
@@ -108,7 +126,8 @@ def test_reads_follow_the_gpu(gpu_buffer: Buffer, gdr_mapping: Mapping, size: in
     for _ in range(20):
         content = fresh_content(size)
         gpu_buffer.write(content)
-        assert_same(gdr_mapping.read(size), content, before)
+        with through(gdr_mapping, gpu_buffer):
+            assert_same(gdr_mapping.read(size), content, before, "a read of what the GPU has just written")
         before = content
 
 
@@ -116,21 +135,23 @@ def test_the_last_write_wins(gpu_buffer: Buffer, gdr_mapping: Mapping) -> None:
     """After many writes to one place, the GPU holds the last."""
     for size in 8, 64, 4096:
         contents = [fresh_content(size) for _ in range(50)]
-        for content in contents:
-            gdr_mapping.write(content)
-        assert_same(gpu_buffer.read(size), contents[-1], contents[-2])
+        with through(gdr_mapping, gpu_buffer):
+            for content in contents:
+                gdr_mapping.write(content)
+            assert_same(gpu_buffer.read(size), contents[-1], contents[-2], "the last of 50 writes to one place")
 
 
 @pytest.mark.parametrize("value", [0x00, 0xFF], ids=["zeros", "ones"])
 def test_uniform_data_is_copied_like_any_other(gpu_buffer: Buffer, gdr_mapping: Mapping, value: int) -> None:
     """All zeros and all ones, which a broken path gives by itself, also arrive in both directions."""
     before, content = filled(gpu_buffer)[:GPU_PAGE], bytes([value]) * GPU_PAGE
-    gdr_mapping.write(content)
-    assert_same(gpu_buffer.read(GPU_PAGE), content, before)
+    with through(gdr_mapping, gpu_buffer):
+        gdr_mapping.write(content)
+        assert_same(gpu_buffer.read(GPU_PAGE), content, before, f"a write of bytes that are all {value:#04x}")
 
-    destination = bytearray(before)
-    gdr_mapping.read_into(destination)
-    assert_same(destination, content, before)
+        destination = bytearray(before)
+        gdr_mapping.read_into(destination)
+        assert_same(destination, content, before, f"a read of bytes that are all {value:#04x}")
 
 
 def test_a_pin_inside_a_buffer_shows_its_own_pages(gdr: Connection, gpu_buffer: Buffer) -> None:
@@ -147,7 +168,8 @@ def test_two_mappings_of_one_buffer_agree(gpu: Device, gdr: Connection, gpu_allo
 
     first.mapping.write(content)
 
-    assert_same(second.read(), content, first.content)
+    with through(first.mapping, first.buffer), through(second, first.buffer):
+        assert_same(second.read(), content, first.content, "what a second mapping of the buffer reads")
 
 
 def test_a_write_reaches_only_its_own_buffer(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
@@ -157,6 +179,7 @@ def test_a_write_reaches_only_its_own_buffer(gpu: Device, gdr: Connection, gpu_a
 
     middle.mapping.write(content)
 
-    assert_same(middle.buffer.read(), content, middle.content)
-    assert_same(left.buffer.read(), left.content)
-    assert_same(right.buffer.read(), right.content)
+    with through(middle.mapping, middle.buffer):
+        assert_same(middle.buffer.read(), content, middle.content, "what gdr_copy_to_mapping wrote")
+        for other in left, right:
+            assert_same(other.buffer.read(), other.content, what="after a write to its neighbour, a buffer")

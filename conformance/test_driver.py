@@ -1,4 +1,4 @@
-"""gdrdrv's own interface, past the library's filter. Only handles that the driver gave out are used."""
+"""gdrdrv's own interface, bypassing the library's checks. Only handles that the driver gave out are used."""
 
 import errno
 import itertools
@@ -13,13 +13,22 @@ from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.isolation.process import run_forked
-from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.requirements import GDRDRV, PERSISTENT_MAPPINGS, UNSAFE_ALLOWED, driver
+from pytest_gdrcopy.markers import diagnoses, requires
+from pytest_gdrcopy.requirements import (
+    GDRDRV,
+    PERSISTENT_MAPPINGS,
+    PRIVATE_MAPPINGS,
+    UNSAFE_ALLOWED,
+    driver,
+)
+from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.versions import numbers
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE
 
+from .checks import assert_gone, assert_shows, control, control_shows
+from .known_defects import as_in_known_releases, unless_known
 from .support import filled, refused, unknown_values
 
 pytestmark = requires(GDRDRV)
@@ -59,57 +68,64 @@ def pin_after_control(file: DriverFile, buffer: Buffer, operation: str) -> int:
 
 def assert_still_usable(file: DriverFile, buffer: Buffer, handle: int) -> None:
     content = filled(buffer)
-    assert probe(file.map(handle, SPAN), SPAN).shows(content)
+    assert_shows(probe(file.map(handle, SPAN), SPAN), content, "mapped after the refusal", CaseCode.WRONG_PAGES)
 
 
 @each_of(*OPERATIONS)
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_an_inherited_fd_is_refused(file: DriverFile, buffer: Buffer, operation: str) -> None:
     """The driver gives EACCES to a forked child for every ioctl and for mmap."""
     handle = pin_after_control(file, buffer, operation)
 
-    with refused(errno.EACCES):
+    with refused(f"a forked child's {operation} request on its parent's fd", errno.EACCES):
         run_forked(lambda: attempt(file.host, file.fd, operation, buffer.address, handle))
 
     assert_still_usable(file, buffer, handle)
 
 
 @each_of(*OPERATIONS)
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_a_passed_fd_is_refused(file: DriverFile, buffer: Buffer, gdr_peer: Peer, operation: str) -> None:
     """The driver gives EACCES, for every ioctl and for mmap, to a process that was sent the fd."""
     handle = pin_after_control(file, buffer, operation)
 
-    with refused(errno.EACCES):
+    with refused(f"another process's {operation} request on an fd that it was sent", errno.EACCES):
         gdr_peer.call(attempt, gdr_peer._gpu_session.host, gdr_peer.send_fd(file.fd), operation, buffer.address, handle)
 
     assert_still_usable(file, buffer, handle)
 
 
+@diagnoses(CaseCode.FOREIGN_ACCESS)
+@requires(PRIVATE_MAPPINGS)
 def test_a_refused_fork_leaves_a_live_mapping_alone(file: DriverFile, buffer: Buffer) -> None:
     """After a forked child's mmap is refused, the driver still knows of the owner's mapping, and so can revoke it."""
     handle = file.pin(buffer.address, SPAN)
     unmapped = file.ask("info", handle)
     file.map(handle, SPAN)
     while_mapped = file.ask("info", handle)
-    assert while_mapped != unmapped
+    with control(CaseCode.WRONG_PIN_INFO):
+        assert while_mapped != unmapped, "the driver's info on a pin is the same before and after its mmap"
 
-    with refused(errno.EACCES):
+    with control(CaseCode.FOREIGN_ACCESS), refused("a forked child's mmap of its parent's fd", errno.EACCES):
         run_forked(lambda: attempt(file.host, file.fd, "mmap", buffer.address, handle))
 
-    assert file.ask("info", handle) == while_mapped
+    assert file.ask("info", handle) == while_mapped, "a forked child's refused mmap changed its parent's pin"
 
 
 @each_of("pin", "pin_v2")
+@diagnoses(CaseCode.MAPPING_OUTLIVES_MEMORY)
 def test_each_pin_request_follows_the_mapping_mode(
     file: DriverFile, buffer: Buffer, gdr_target: Target, operation: str
 ) -> None:
     """Whichever ioctl made a pin, its mapping outlives the free exactly when mappings are persistent."""
     content = filled(buffer)
     address = file.map(file.ask(operation, buffer.address, SPAN)[-1], SPAN)
-    assert probe(address, SPAN).shows(content)
+    control_shows(probe(address, SPAN), content)
 
     buffer.free()
 
-    assert probe(address, SPAN).shows(content) == PERSISTENT_MAPPINGS.holds(gdr_target)
+    check = assert_shows if PERSISTENT_MAPPINGS.holds(gdr_target) else assert_gone
+    check(probe(address, SPAN), content, "after cuMemFree")
 
 
 @each_of(*ON_A_HANDLE)
@@ -118,32 +134,38 @@ def test_a_released_handle_is_refused(file: DriverFile, buffer: Buffer, operatio
     handle = file.pin(buffer.address, SPAN)
     file.ask("unpin", handle)
 
-    with refused(errno.EINVAL):
+    with refused(f"the {operation} request with a released handle", errno.EINVAL):
         attempt(file.host, file.fd, operation, buffer.address, handle)
 
 
+@diagnoses(CaseCode.WRONG_SELF_DESCRIPTION)
 def test_the_driver_accepts_every_library_of_its_series(file: DriverFile, gdr_target: Target) -> None:
     """The version ioctl gives the module's own version, and asks for no library newer than that."""
-    own, oldest_library = (divmod(number, 1 << 16) for number in file.ask("version"))
+    own, oldest = (divmod(number, 1 << 16) for number in file.ask("version"))
+    own_text, loaded = f"{own[0]}.{own[1]}", gdr_target.node.driver.version
 
-    assert own == numbers(gdr_target.node.driver.version)[:2]
-    assert (2, 0) <= oldest_library <= own
+    assert own == numbers(loaded)[:2], f"the version ioctl gives {own_text}, and the loaded module is {loaded}"
+    assert (2, 0) <= oldest <= own, f"gdrdrv {own_text} asks for a library of at least {oldest[0]}.{oldest[1]}"
 
 
 def test_an_unknown_request_is_refused(file: DriverFile) -> None:
     """An ioctl that the driver does not have gives ENOTTY, which tells a newer library that it is too old."""
     file.ask("version")
 
-    with refused(errno.ENOTTY):
+    with refused("an ioctl that does not exist", errno.ENOTTY):
         file.host.ioctl(file.fd, Request(200, REQUESTS["version"].layout, "").code, bytearray(64))
 
 
+@diagnoses(CaseCode.HANDLES_COLLIDE)
 def test_handles_never_share_an_mmap_offset(file: DriverFile, buffer: Buffer) -> None:
     """Each handle owns as many offsets as its pin has host pages: revocation works by offset."""
     sizes = [SPAN, GPU_PAGE, SPAN, 2 * GPU_PAGE, GPU_PAGE]
     ranges = sorted((file.pin(buffer.address, size) * file.host.page_size, size) for size in sizes)
 
-    assert all(start + size <= following for (start, size), (following, _) in itertools.pairwise(ranges))
+    for (start, size), (following, _) in itertools.pairwise(ranges):
+        assert start + size <= following, (
+            f"a pin of {size} bytes has mmap offset {start:#x}, and another {following:#x}"
+        )
 
 
 @requires(driver("2.5"))
@@ -158,7 +180,7 @@ def test_an_unknown_value_is_refused(file: DriverFile, buffer: Buffer, gdr_targe
     file.ask(name, *arguments, known)
 
     for value in unknown_values(gdr_target, after=last):
-        with refused(errno.EINVAL):
+        with refused(f"the {name} request with {what} {value}", errno.EINVAL):
             file.ask(name, *arguments, value)
 
 
@@ -169,16 +191,16 @@ def test_a_mapped_pin_keeps_its_type(file: DriverFile, buffer: Buffer) -> None:
     file.ask("mapping_type", handle, MappingType.NONE)
     file.map(handle, SPAN)
 
-    with refused(errno.EBUSY):
+    with refused("a request for a mapping type on a mapped pin", errno.EBUSY):
         file.ask("mapping_type", handle, MappingType.NONE)
 
 
 @requires(driver("2.5"), PERSISTENT_MAPPINGS)
-def test_a_persistent_driver_refuses_tokens(file: DriverFile, buffer: Buffer) -> None:
+def test_a_persistent_driver_refuses_tokens(file: DriverFile, buffer: Buffer, gdr_target: Target) -> None:
     """With persistent mappings, a pin with P2P tokens gives EINVAL; they are not silently dropped."""
     file.pin(buffer.address, SPAN)
 
-    with refused(errno.EINVAL):
+    with as_in_known_releases(gdr_target), refused("a persistent pin with P2P tokens", errno.EINVAL):
         file.ask("pin", buffer.address, SPAN, 1, 1)
 
 
@@ -188,20 +210,19 @@ def test_a_handle_is_mapped_only_once(file: DriverFile, buffer: Buffer) -> None:
     handle = file.pin(buffer.address, SPAN)
     file.map(handle, SPAN)
 
-    with refused(errno.EINVAL):
+    with refused("a second mmap of a handle", errno.EINVAL):
         file.map(handle, SPAN)
 
 
 @requires(UNSAFE_ALLOWED)
-def test_a_released_handle_does_not_reach_another_pin(
-    file: DriverFile, buffer: Buffer, gdr_target: Target, request: pytest.FixtureRequest
-) -> None:
+def test_a_released_handle_does_not_reach_another_pin(file: DriverFile, buffer: Buffer, gdr_target: Target) -> None:
     """While other pins live, a released handle gives EINVAL. No release up to 2.6 does this."""
     file.pin(buffer.address, SPAN)
     released = file.pin(buffer.address, GPU_PAGE)
     file.ask("unpin", released)
-    known = DefectCode.HANDLE_LOOKUP in gdr_target.flavor.defects
-    request.applymarker(pytest.mark.xfail(known, reason=f"known defect [{DefectCode.HANDLE_LOOKUP}]", strict=False))
 
-    with refused(errno.EINVAL):
+    with (
+        unless_known(DefectCode.HANDLE_LOOKUP, gdr_target),
+        refused("the info request with a released handle", errno.EINVAL),
+    ):
         file.ask("info", released)

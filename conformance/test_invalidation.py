@@ -5,12 +5,21 @@ from contextlib import suppress
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, MappingFault
-from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.requirements import PERSISTENT_MAPPINGS, TRADITIONAL_MAPPINGS, room
+from pytest_gdrcopy.markers import diagnoses, requires, upstream
+from pytest_gdrcopy.requirements import (
+    PERSISTENT_MAPPINGS,
+    TRADITIONAL_MAPPINGS,
+    room,
+)
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
+from .checks import assert_gone, assert_shows, assert_state, control, control_shows
+from .known_defects import map_overlapping
 from .support import (
     NEW,
+    accepted,
     assert_carries_data,
     assert_same,
     filled,
@@ -22,7 +31,9 @@ from .support import (
     successors,
 )
 
+pytestmark = diagnoses(CaseCode.MAPPING_OUTLIVES_MEMORY)
 OLD = 0xA5
+FREED = "after the free"
 
 
 @quick
@@ -32,11 +43,11 @@ def test_free_revokes_the_mapping(gdr: Connection, gpu_buffer: Buffer) -> None:
     """Once GPU memory is freed, its CPU mapping no longer shows it."""
     gpu_buffer.fill(OLD)
     mapping = gdr.pin(gpu_buffer).map()
-    assert mapping.probe().shows(OLD)
+    control_shows(mapping, OLD)
 
     gpu_buffer.free()
 
-    assert not mapping.probe().shows(OLD)
+    assert_gone(mapping, OLD, FREED)
 
 
 @quick
@@ -48,9 +59,9 @@ def test_a_persistent_mapping_outlives_the_free(gpu: Device, gdr: Connection, gp
 
     kept.buffer.free()
 
-    assert kept.is_visible()
+    kept.assert_intact("with persistent mappings, after the free")
     kept.mapping.write(content := fresh_content(kept.mapping.size))
-    assert kept.mapping.probe().shows(content)
+    assert_shows(kept.mapping, content, "after a write to a persistent mapping of freed memory", CaseCode.WRONG_DATA)
 
 
 @requires(TRADITIONAL_MAPPINGS, room(8 * GPU_BLOCK))
@@ -60,27 +71,31 @@ def test_free_revokes_mappings_of_any_size(gpu: Device, gdr: Connection, gpu_all
         buffer = gpu.allocate(pinned, gpu_allocator)
         buffer.fill(OLD)
         mapping = gdr.pin(buffer).map(size)
-        assert mapping.probe().shows(OLD)
+        control_shows(mapping, OLD)
 
         buffer.free()
 
-        assert not mapping.probe().shows(OLD)
+        assert_gone(mapping, OLD, FREED)
+        mapping.pin.unpin()
 
 
-@requires(TRADITIONAL_MAPPINGS)
-def test_free_revokes_every_mapping_of_the_buffer(gdr: Connection, gpu_buffer: Buffer) -> None:
+@requires(TRADITIONAL_MAPPINGS, room(5 * GPU_BLOCK))
+def test_free_revokes_every_mapping_of_the_buffer(gdr: Connection, gpu_buffer: Buffer, gdr_target: Target) -> None:
     """A free revokes all of a buffer's mappings: overlapping, a pin's second, another connection's, the v2 calls'."""
     gpu_buffer.fill(OLD)
     pins = [gdr.pin(gpu_buffer), gdr.pin(gpu_buffer, offset=GPU_PAGE), gdr.library.open(gdr.backend).pin(gpu_buffer)]
     pins[0].map(GPU_PAGE).unmap()
-    mappings = [pin.map() for pin in pins]
+    mappings = [pins[0].map(), *filter(None, [map_overlapping(pin, gdr_target) for pin in pins[1:]])]
     mappings += mappings_by_v2(gdr, mappings[0])
-    assert all(mapping.probe().shows(OLD) for mapping in mappings)
+    for mapping in mappings:
+        control_shows(mapping, OLD)
 
     gpu_buffer.free()
 
-    assert [mapping for mapping in mappings if mapping.probe().shows(OLD)] == []
-    assert [mapping for mapping in mappings if not mapping.pin.callback_flag()] == []
+    for number, mapping in enumerate(mappings, 1):
+        when = f"{FREED}, in mapping {number} of the buffer's {len(mappings)}"
+        assert_gone(mapping, OLD, when)
+        assert_state(mapping.pin, when, callback_flag=True)
 
 
 @quick
@@ -92,9 +107,8 @@ def test_free_leaves_other_mappings_alone(gpu: Device, gdr: Connection, gpu_allo
     middle.buffer.free()
 
     for neighbour in left, right:
-        assert neighbour.is_visible()
-        assert neighbour.pin.info().mapped
-        assert not neighbour.pin.callback_flag()
+        neighbour.assert_intact("after the free of another buffer")
+        assert_state(neighbour.pin, "after the free of another buffer", mapped=True, callback_flag=False)
 
 
 def test_free_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
@@ -103,9 +117,10 @@ def test_free_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_a
 
     freed.buffer.free()
 
-    assert other.is_visible()
+    other.assert_intact("after the free of another connection's buffer")
 
 
+@requires(room(4 * GPU_BLOCK))
 def test_an_old_mapping_never_shows_new_memory(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """After a free, the mapping does not show what is allocated next."""
     old = mapped(gpu, gdr, gpu_allocator)
@@ -113,9 +128,10 @@ def test_an_old_mapping_never_shows_new_memory(gpu: Device, gdr: Connection, gpu
 
     successors(gpu, gdr, gpu_allocator)
 
-    assert not old.mapping.probe().shows(NEW)
+    assert_gone(old.mapping, NEW, FREED, "the next allocation")
 
 
+@requires(room(4 * GPU_BLOCK))
 def test_an_old_mapping_never_writes_new_memory(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """After a free, stores through the mapping do not reach what is allocated next."""
     old = mapped(gpu, gdr, gpu_allocator)
@@ -127,9 +143,14 @@ def test_an_old_mapping_never_writes_new_memory(gpu: Device, gdr: Connection, gp
             old.mapping.store(bytes(8), offset)
 
     for buffer in buffers:
-        assert_same(buffer.read(), bytes([NEW]) * GPU_BLOCK, what="a new buffer")
+        assert_same(
+            buffer.read(),
+            bytes([NEW]) * GPU_BLOCK,
+            what="after stores through the mapping of a freed one, a new buffer",
+        )
 
 
+@requires(room(4 * GPU_BLOCK))
 def test_a_reused_address_is_pinned_afresh(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """When a freed buffer's address is allocated again, a new pin maps the new memory, though the old pin lives."""
     old = mapped(gpu, gdr, gpu_allocator)
@@ -139,7 +160,7 @@ def test_a_reused_address_is_pinned_afresh(gpu: Device, gdr: Connection, gpu_all
 
     pin = gdr.pin(buffer, old.pin.size)
 
-    assert not pin.callback_flag()
+    assert_state(pin, "at an address that was freed and allocated again", callback_flag=False)
     assert_carries_data(buffer, pin.map(2 * GPU_PAGE))
 
 
@@ -147,15 +168,16 @@ def test_a_reused_address_is_pinned_afresh(gpu: Device, gdr: Connection, gpu_all
 def test_free_sets_the_callback_flag(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """The callback flag is set by the free and stays set, and the info no longer calls the pin mapped."""
     freed = mapped(gpu, gdr, gpu_allocator)
-    assert not freed.pin.callback_flag()
+    with control():
+        assert_state(freed.pin, "before the free", callback_flag=False)
 
     freed.buffer.free()
 
-    assert [freed.pin.callback_flag(), freed.pin.callback_flag()] == [True, True]
-    info = freed.pin.info()
-    assert (info.mapped, info.va, info.mapped_size) == (False, freed.pin.address, freed.pin.size)
+    assert_state(freed.pin, FREED, callback_flag=True)
+    assert_state(freed.pin, f"{FREED}, when it is read again", callback_flag=True)
+    assert_state(freed.pin, FREED, mapped=False, va=freed.pin.address, mapped_size=freed.pin.size)
     freed.mapping.unmap()
-    assert freed.pin.callback_flag()
+    assert_state(freed.pin, f"{FREED} and the unmap", callback_flag=True)
 
 
 @requires(PERSISTENT_MAPPINGS)
@@ -165,18 +187,18 @@ def test_a_persistent_pin_does_not_notice_the_free(gpu: Device, gdr: Connection,
 
     kept.buffer.free()
 
-    assert not kept.pin.callback_flag()
-    assert kept.pin.info().mapped
+    assert_state(kept.pin, "with persistent mappings, after the free", callback_flag=False, mapped=True)
 
 
 @requires(TRADITIONAL_MAPPINGS)
+@diagnoses(CaseCode.BAD_REQUEST_ACCEPTED)
 def test_a_revoked_pin_cannot_be_mapped(gdr: Connection, gpu_buffer: Buffer) -> None:
     """After the free, mapping a traditional pin gives EINVAL."""
     pin = gdr.pin(gpu_buffer)
     pin.map().unmap()
     gpu_buffer.free()
 
-    with refused(errno.EINVAL):
+    with refused("a map of a pin whose memory was freed", errno.EINVAL):
         pin.map()
 
 
@@ -188,16 +210,20 @@ def test_a_persistent_pin_can_be_mapped_after_the_free(gdr: Connection, gpu_buff
 
     gpu_buffer.free()
 
-    assert pin.map().probe().shows(content)
+    with accepted("a map of a persistent pin after the free"):
+        mapping = pin.map()
+    assert_shows(mapping, content, "in a persistent pin that was mapped after the free")
 
 
+@diagnoses(CaseCode.MAPPING_OUTLIVES_PIN)
 def test_a_freed_buffer_can_be_unmapped_and_unpinned(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """After the free, the unmap and the unpin succeed, and the connection goes on working."""
     freed, other = mapped(gpu, gdr, gpu_allocator), mapped(gpu, gdr, gpu_allocator)
     freed.buffer.free()
 
-    freed.mapping.unmap()
-    freed.pin.unpin()
+    with accepted("the release of a pin whose memory was freed"):
+        freed.mapping.unmap()
+        freed.pin.unpin()
 
-    assert not freed.is_visible()
-    assert other.is_visible()
+    other.assert_intact("after another buffer was freed, unmapped and unpinned")
+    assert_gone(freed.mapping, freed.content, "after the free, the unmap and the unpin")

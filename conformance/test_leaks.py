@@ -9,7 +9,7 @@ from pytest_gdrcopy.gdr import Connection, Library
 from pytest_gdrcopy.isolation.fork_server import PeerForkServer
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.process import Channel, Child
-from pytest_gdrcopy.markers import Requirement, requires, upstream
+from pytest_gdrcopy.markers import Requirement, alone, diagnoses, requires, upstream
 from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import (
     ANY_LENGTH,
@@ -22,15 +22,22 @@ from pytest_gdrcopy.requirements import (
     RELEASE_WHILE_MAPPED,
     room,
 )
-from pytest_gdrcopy.units import GPU_PAGE, MIB
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.target import Target
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB
 
+from .checks import assert_equal, control
 from .gauges import assert_comes_back, gauges
+from .known_defects import as_in_known_releases
 from .support import mapped, refused
 
 HELD = 16 * MIB
 PINS = 4
+KILLED = "after another process was killed with live mappings"
 Release = Callable[[], object]
-SHARED_GPU = Requirement("a GPU that is in use; on an idle one its sibling runs", lambda t: not IDLE_GPU.holds(t))
+SHARED_GPU = Requirement(
+    "a GPU that is in use; on an idle one, the leak case covers this", lambda t: not IDLE_GPU.holds(t)
+)
 # NVIDIA's driver looks a traditional pin up by the calling process. It keeps one that another process releases,
 # while gdrdrv frees its own record of it, and the next free of that memory calls back into the freed record.
 FOREIGN_RELEASE = Requirement(
@@ -40,25 +47,34 @@ FOREIGN_RELEASE = Requirement(
 
 
 def pinned(gpu: Device, gdr: Connection, allocator: Allocator) -> Buffer:
+    """Some pins that were never mapped, and a large one that was. Together they take HELD bytes of BAR1."""
     buffer = gpu.allocate(HELD, allocator)
-    for _ in range(PINS):
-        gdr.pin(buffer, GPU_PAGE)
-    gdr.pin(buffer).map(GPU_PAGE).unmap()
+    for page in range(PINS):
+        gdr.pin(buffer, GPU_PAGE, offset=page * GPU_PAGE)
+    gdr.pin(buffer, offset=PINS * GPU_PAGE).map(GPU_PAGE).unmap()
     return buffer
 
 
+def pin_and_map(gpu: Device, gdr: Connection) -> None:
+    pinned(gpu, gdr, Allocator.CUMEMALLOC)
+    list(gdr.pins)[-1].map()
+
+
 @requires(DMABUF)
-def test_a_dmabuf_pin_takes_one_fd(gdr: Connection, gpu_buffer: Buffer) -> None:
+@diagnoses(CaseCode.NOT_RELEASED)
+def test_a_dmabuf_pin_takes_one_fd(gdr: Connection, gpu_buffer: Buffer, gdr_target: Target) -> None:
     """On the dma-buf backend each pin holds one fd, until it is unpinned."""
     gdr.pin(gpu_buffer).unpin()  # CUDA may open files of its own the first time
     before = len(open_files())
-    pins = [gdr.pin(gpu_buffer) for _ in range(PINS)]
-    assert len(open_files()) == before + PINS
+    pins = [gdr.pin(gpu_buffer, GPU_PAGE) for _ in range(PINS)]
+    taken = len(open_files()) - before
 
     for pin in pins:
         pin.unpin()
 
-    assert len(open_files()) == before
+    assert_equal(len(open_files()) - before, 0, f"the number of fds that are left of {PINS} released pins")
+    with as_in_known_releases(gdr_target):
+        assert_equal(taken, PINS, f"the number of fds that {PINS} pins take")
 
 
 @requires(IDLE_GPU, room(HELD))
@@ -71,6 +87,7 @@ def test_a_dmabuf_pin_takes_one_fd(gdr: Connection, gpu_buffer: Buffer) -> None:
         *(pytest.param(f"{call}-while-mapped", marks=requires(RELEASE_WHILE_MAPPED)) for call in ("unpin", "close")),
     ],
 )
+@alone(PIN_COUNTER)
 def test_gpu_memory_and_pins_come_back(
     gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _gpu_session: GpuSession, by: str
 ) -> None:
@@ -80,35 +97,38 @@ def test_gpu_memory_and_pins_come_back(
         gdr = gdr_library.open(_gpu_session.target.flavor.backend)
         buffer = pinned(gpu, gdr, gpu_allocator)
 
-        for pin in gdr._pins if by.endswith("while-mapped") else ():
+        for pin in gdr.pins if by.endswith("while-mapped") else ():
             pin.map(GPU_PAGE)
 
         def unpin() -> None:  # the connection stays open, so that its close cannot hide a leak
-            for pin in list(gdr._pins):
+            for pin in list(gdr.pins):
                 pin.unpin(unmap=False)
 
         steps: list[Release] = [(lambda: gdr.close(release=False)) if by.startswith("close") else unpin, buffer.free]
         return lambda: [step() for step in (steps[::-1] if by == "unpin-after-the-free" else steps)]
 
-    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold, f"after a release by {by.replace('-', ' ')}")
 
 
 @requires(ANY_LENGTH, IDLE_GPU, room(HELD))
+@alone(PIN_COUNTER)
 def test_pins_that_could_not_be_mapped_come_back(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """Unaligned pins, and pins whose map was refused, hold no memory after the unpin."""
 
     def hold() -> Release:
         buffer = gpu.allocate(HELD)
-        pins = [gdr.pin(buffer, offset=offset) for offset in (0, 512) for _ in range(PINS)]
+        share = HELD // (2 * PINS)
+        pins = [gdr.pin(buffer, share - 512, offset=n * share + n % 2 * 512) for n in range(2 * PINS)]
         for pin in pins:
-            with refused():
+            with control(), refused("a map of no bytes, or of more than was pinned"):
                 pin.map(2 * HELD if gdr.backend == "gdrdrv" else 0)
         return lambda: [step() for step in (*(pin.unpin for pin in pins), buffer.free)]
 
-    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold, "after the unpin of pins whose map was refused")
 
 
 @requires(PIN_COUNTER, IDLE_GPU)
+@alone(PIN_COUNTER)
 def test_an_unpin_does_not_wait_for_the_free(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """The driver's count of pins falls at the unpin, while the memory lives on, and a refused pin adds none."""
     buffer = gpu.allocate(GPU_PAGE)
@@ -116,15 +136,17 @@ def test_an_unpin_does_not_wait_for_the_free(gpu: Device, gdr: Connection, _gpu_
     def hold() -> Release:
         pins = [gdr.pin(buffer) for _ in range(PINS)]
         for _ in pins:
-            with refused():
+            with control(), refused("a pin of an address that is not the GPU's"):
                 gdr.pin(GPU_PAGE, GPU_PAGE)
         return lambda: [pin.unpin() for pin in pins]  # type: ignore[func-returns-value]
 
-    assert_comes_back([gauge for gauge in gauges(_gpu_session, HELD, PINS) if gauge.unit == "pins"], hold)
+    counter = [gauge for gauge in gauges(_gpu_session, HELD, PINS) if gauge.unit == "pins"]
+    assert_comes_back(counter, hold, "after the unpin of memory that is not yet freed")
 
 
 @requires(GDRDRV, FOREIGN_CLOSE, FOREIGN_RELEASE, IDLE_GPU, room(HELD))
 @upstream("leakage_pin_pages_fork")
+@alone(PIN_COUNTER)
 def test_pins_come_back_when_a_fork_closes_last(
     gpu: Device, gdr_library: Library, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
@@ -139,8 +161,8 @@ def test_pins_come_back_when_a_fork_closes_last(
 
         child = Child(close_on_request)
         buffer = gpu.allocate(HELD, gpu_allocator)
-        for _ in range(PINS):
-            file.pin(buffer.address, HELD)
+        for offset in range(0, HELD, HELD // PINS):
+            file.pin(buffer.address + offset, HELD // PINS)
 
         def release() -> None:
             with child:
@@ -151,10 +173,11 @@ def test_pins_come_back_when_a_fork_closes_last(
 
         return release
 
-    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold, "after a forked child closed the fd last")
 
 
-@requires(PEER, IDLE_GPU, room(2 * HELD))
+@requires(PEER, IDLE_GPU, room(HELD + GPU_BLOCK))
+@alone(PIN_COUNTER)
 def test_everything_comes_back_after_a_kill(
     gpu: Device, gdr: Connection, _gpu_session: GpuSession, _fork_server: PeerForkServer
 ) -> None:
@@ -163,15 +186,15 @@ def test_everything_comes_back_after_a_kill(
 
     def hold() -> Release:
         peer = _fork_server.new_peer()  # the memory that a warm peer's context gives back would hide a leak
-        peer.gdr.pin(pinned(peer.gpu, peer.gdr, Allocator.CUMEMALLOC)).map()
+        peer.call(pin_and_map, peer.gpu, peer.gdr)
 
         def release() -> None:
             peer.kill()
-            assert ours.is_visible()
+            ours.assert_intact(KILLED)
 
         return release
 
-    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold, KILLED)
 
 
 @requires(PEER, SHARED_GPU)
@@ -183,4 +206,4 @@ def test_a_kill_leaves_the_survivors_mapping_alone(gpu: Device, gdr: Connection,
 
     peer.kill()
 
-    assert ours.is_visible()
+    ours.assert_intact(KILLED)

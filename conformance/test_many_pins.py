@@ -12,13 +12,17 @@ from pytest_gdrcopy.gdr import Connection, GdrError
 from pytest_gdrcopy.markers import Requirement, diagnoses, requires
 from pytest_gdrcopy.requirements import GDRDRV, IDLE_GPU, room
 from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.codes.defects import DefectCode
+from pytest_gdrcopy.results.notes import CaseNotes
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GIB, GPU_BLOCK, GPU_PAGE, MIB, format_size
 
-from .support import assert_carries_data, filled, fresh_content, mapped
+from .checks import assert_shows, assert_state, control, control_shows
+from .known_defects import map_overlapping
+from .support import accepted, assert_carries_data, filled, fresh_content, mapped
 
 SURELY_IDLE = Requirement(
-    "NVML's word that the GPU is idle, or --gdr-allow-unsafe",
+    "a GPU that NVML shows to be idle, or --gdr-allow-unsafe",
     lambda t: t.gpu.other_processes == 0 or t.settings.allow_unsafe,
 )
 MANY_FDS = Requirement(
@@ -27,21 +31,30 @@ MANY_FDS = Requirement(
 )
 
 
-@diagnoses(CaseCode.SCATTERED_PAGES, "EAGAIN")
+@diagnoses(CaseCode.SCATTERED_PAGES, errno.EAGAIN)
 @requires(room(16 * MIB))
-def test_overlapping_pins_each_show_their_own_range(gdr: Connection, gpu_buffer: Buffer) -> None:
+def test_overlapping_pins_each_show_their_own_range(
+    gdr: Connection, gpu_buffer: Buffer, gdr_target: Target, _notes: CaseNotes
+) -> None:
     """Pins that overlap in every way can be mapped at once, and each shows its own pages."""
     content = filled(gpu_buffer)
     ranges = [(first * GPU_PAGE, pages * GPU_PAGE) for first in (0, 1, 2, 5, 14) for pages in (1, 2, 7, 18)]
 
-    mappings = [gdr.pin(gpu_buffer, size, offset=offset).map() for offset, size in ranges]
+    mappings = [map_overlapping(gdr.pin(gpu_buffer, size, offset=offset), gdr_target) for offset, size in ranges]
 
     for (offset, size), mapping in zip(ranges, mappings, strict=True):
-        assert mapping.probe().shows(content[offset : offset + size])
+        if mapping:
+            when = f"in one of {len(ranges)} overlapping pins"
+            assert_shows(mapping, content[offset : offset + size], when, CaseCode.WRONG_PAGES)
+    if refusals := mappings.count(None):
+        seen = f"gdr_map gave EAGAIN for {refusals} of {len(ranges)} overlapping pins"
+        _notes.findings.append(gdr_target.finding(DefectCode.OVERLAPPING_PINS, seen))
+        pytest.xfail(f"known defect [{DefectCode.OVERLAPPING_PINS}]: {seen}")
 
 
-@diagnoses(CaseCode.SCATTERED_PAGES, "EAGAIN")
+@diagnoses(CaseCode.SCATTERED_PAGES, errno.EAGAIN)
 @requires(room(32 * MIB))
+@diagnoses(CaseCode.WRONG_PAGES)
 def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """A large buffer, allocated among the holes that others left, can be mapped again and again."""
     fillers = [gpu.allocate(GPU_BLOCK, gpu_allocator) for _ in range(8)]
@@ -51,10 +64,11 @@ def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_a
 
     for _ in range(3):
         with gdr.pin(large.buffer) as pin:
-            assert pin.map().load(8, 16 * MIB - 8) == large.content[-8:]
+            assert pin.map().load(8, 16 * MIB - 8) == large.content[-8:], "a mapping of 16 MiB ends in other memory"
 
 
 @requires(room(32 * MIB), MANY_FDS)
+@diagnoses(CaseCode.WRONG_PAGES)
 def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
     """A connection holds 300 pins; each maps its own page, and is still itself when older ones are released."""
     buffer = gpu.allocate(300 * GPU_PAGE)
@@ -64,34 +78,42 @@ def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
     pins = [gdr.pin(buffer, GPU_PAGE, offset=offset) for offset in offsets]
     mappings = [pin.map(8) for pin in pins]
 
-    assert [mapping.load() for mapping in mappings] == [content[offset : offset + 8] for offset in offsets]
+    for number, (mapping, offset) in enumerate(zip(mappings, offsets, strict=True), 1):
+        assert mapping.load() == content[offset : offset + 8], f"pin {number} of {len(pins)} does not map its own page"
     for pin in pins:
-        assert (pin.info().va, pin.info().mapped) == (pin.address, True)
+        assert_state(pin, "after the release of the older pins", va=pin.address, mapped=True)
         pin.unpin()
 
 
-@requires(GDRDRV, room(32 * MIB))
+@requires(GDRDRV, room(16 * MIB))
+@diagnoses(CaseCode.HANDLES_COLLIDE)
 def test_handles_stay_apart_after_gibibytes_of_pins(gpu: Device, gdr: Connection, gdr_target: Target) -> None:
     """After 4 GiB has been pinned in all, where 32-bit offsets wrap, a new pin is not taken for an old one."""
-    size = max(size for size in (16 * MIB, 32 * MIB, 64 * MIB) if size + GPU_BLOCK <= gdr_target.room)
+    size = max(size for size in (8 * MIB, 16 * MIB, 32 * MIB, 64 * MIB) if 2 * size <= gdr_target.room)
     buffer = gpu.allocate(size + GPU_PAGE)
     buffer.write(content := fresh_content(GPU_PAGE + 8))
     oldest = gdr.pin(buffer, size)
+    with oldest.map(8) as mapping:
+        control_shows(mapping, content)
+    with control():
+        assert_state(oldest, "after a map and an unmap", va=buffer.address, mapped=False)
 
-    for _ in range(4 * GIB // size + 1):
+    for turn in range(4 * GIB // size + 1):
         with gdr.pin(buffer, offset=GPU_PAGE) as pin:
-            assert pin.map(8).load() == content[GPU_PAGE:]
-            assert (oldest.info().va, oldest.info().mapped) == (buffer.address, False)
+            shown, info = pin.map(8).load(), oldest.info()
+            apart = shown == content[GPU_PAGE:] and (info.va, info.mapped) == (buffer.address, False)
+            assert apart, f"after {format_size((turn + 1) * size)} of pins, a new pin was mixed up with an old one"
 
-    assert oldest.map(8).load() == content[:8]
+    assert oldest.map(8).load() == content[:8], "after 4 GiB of pins, the oldest pin maps other memory"
 
 
+@diagnoses(CaseCode.WRONG_PAGES)
 def test_a_range_can_be_pinned_again_and_again(gdr: Connection, gpu_buffer: Buffer) -> None:
     """After a hundred cycles on one connection, a pin is as good as the first."""
     content = filled(gpu_buffer)
-    for _ in range(100):
+    for turn in range(100):
         with gdr.pin(gpu_buffer) as pin:
-            assert pin.map(8).load() == content[:8]
+            assert pin.map(8).load() == content[:8], f"pin {turn + 1} of the same range does not map its memory"
 
     assert_carries_data(gpu_buffer, gdr.pin(gpu_buffer).map(2 * GPU_PAGE))
 
@@ -123,5 +145,7 @@ def test_running_out_of_room_is_survived(
         pin.unpin()
         buffer.free()
 
-    assert first.is_visible()
-    mapped(gpu, gdr)
+    first.assert_intact("after pins ran out of room")
+    with accepted("a pin and map, after pins had run out of room and were released"):
+        mapping = gdr.pin(buffer := gpu.allocate(GPU_BLOCK)).map(GPU_PAGE)
+    assert_carries_data(buffer, mapping)

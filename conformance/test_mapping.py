@@ -9,14 +9,28 @@ import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping, MappingType, Pin, PinFlags
+from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.hostmem import locate
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.requirements import ANY_LENGTH, COHERENT, FORCE_PCIE, GDRDRV, SMALL_PINS, X86, driver, library
+from pytest_gdrcopy.markers import diagnoses, requires, upstream
+from pytest_gdrcopy.requirements import (
+    ANY_LENGTH,
+    COHERENT,
+    FORCE_PCIE,
+    GDRDRV,
+    SMALL_PINS,
+    X86,
+    driver,
+    library,
+)
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
-from .support import assert_carries_data, filled, mapped, pins_by_each_call, quick, refused, unknown_values
+from .checks import assert_equal, assert_shows, assert_state, state_of, type_name
+from .known_defects import as_in_known_releases
+from .support import accepted, assert_carries_data, filled, mapped, pins_by_each_call, quick, refused, unknown_values
 
 SPAN = 3 * GPU_PAGE
 
@@ -30,33 +44,40 @@ def pin(gdr: Connection, gpu_buffer: Buffer) -> Pin:
 def unchanged(pin: Pin, buffer: Buffer) -> Iterator[None]:
     """After the block the pin is described as before, and a default mapping of it is what it was."""
     with pin.map():
-        while_mapped = pin.info()
-    before = pin.info()
+        while_mapped = state_of(pin)
+    before = state_of(pin)
     yield
-    assert pin.info() == before
+    assert_state(pin, "after a refused map", **before)
     with pin.map() as mapping:
-        assert pin.info() == while_mapped
+        assert_state(pin, "mapped after a refused map", **while_mapped)
         assert_carries_data(buffer, mapping)
 
 
+def assert_type(pin: Pin, expected: int | None, which: str) -> None:
+    __tracebackhide__ = True
+    if (actual := pin.info().mapping_type) != expected:
+        seen = f"a mapping {which} has the type {type_name(actual)}, and should have {type_name(expected)}"
+        raise Defect(CaseCode.WRONG_MAPPING_TYPE, seen)
+
+
 @quick
+@diagnoses(CaseCode.WRONG_PIN_INFO)
 def test_the_info_follows_the_mapping(pin: Pin) -> None:
     """`mapped` is set only between the map and the unmap, and the type and `wc_mapping` agree with it."""
-    before = pin.info()
+    unmapped = {"mapped": False, "wc_mapping": False, "mapping_type": pin.info().mapping_type and MappingType.NONE}
+    assert_state(pin, "before the map", **unmapped)
     with pin.map():
-        during = pin.info()
-    after = pin.info()
-
-    assert (before.mapped, during.mapped, after.mapped) == (False, True, False)
-    assert not (before.wc_mapping or before.mapping_type or after.wc_mapping or after.mapping_type)
-    assert during.mapping_type in (None, MappingType.WC) if during.wc_mapping else during.mapping_type in (None, 2, 3)
-    assert (during.va, during.mapped_size) == (after.va, after.mapped_size) == (pin.address, SPAN)
+        assert_state(pin, "while it is mapped", mapped=True, va=pin.address, mapped_size=SPAN)
+        if (kind := pin.info().mapping_type) is not None:
+            assert kind != MappingType.NONE, "while it is mapped, the pin's mapping_type is NONE"
+            assert_state(pin, f"with the mapping type {type_name(kind)}", wc_mapping=kind == MappingType.WC)
+    assert_state(pin, "after the unmap", va=pin.address, mapped_size=SPAN, **unmapped)
 
 
 def test_a_pin_can_be_mapped_again(pin: Pin, gpu_buffer: Buffer) -> None:
     """After an unmap, the same pin maps again, at another size too."""
     for size in SPAN, GPU_PAGE, SPAN:
-        with pin.map(size) as mapping:
+        with accepted("a map of a pin that is not mapped"), pin.map(size) as mapping:
             assert_carries_data(gpu_buffer, mapping)
 
 
@@ -64,15 +85,16 @@ def test_a_second_map_is_refused(pin: Pin, gpu_buffer: Buffer) -> None:
     """Mapping a pin that is mapped gives EAGAIN, and the first mapping goes on working."""
     mapping = pin.map()
 
-    with refused(errno.EAGAIN):
+    with refused("a second map of a pin", errno.EAGAIN):
         pin.map()
 
-    assert pin.info().mapped
+    assert_state(pin, "after a refused second map", mapped=True)
     assert_carries_data(gpu_buffer, mapping)
 
 
 @pytest.mark.parametrize("state", ["before-the-map", "after-the-unmap"])
 @pytest.mark.parametrize("call", ["gdr_unmap", "gdr_copy_to_mapping", "gdr_copy_from_mapping"])
+@diagnoses(CaseCode.BAD_REQUEST_ACCEPTED)
 def test_a_handle_that_is_not_mapped_is_refused(gpu: Device, gdr: Connection, call: str, state: str) -> None:
     """Unmapping or copying with a handle that is not mapped gives EINVAL, and does nothing."""
     other = mapped(gpu, gdr, size=GPU_PAGE)
@@ -87,30 +109,33 @@ def test_a_handle_that_is_not_mapped_is_refused(gpu: Device, gdr: Connection, ca
         "gdr_copy_from_mapping": (idle.handle, locate(host)[0], other.mapping.address, len(host)),
     }[call]
 
-    assert gdr.library.unchecked(call, *arguments) == errno.EINVAL
-    assert other.is_visible()
-    assert not any(host)
+    with refused(f"{call} {state.replace('-', ' ')}", errno.EINVAL):
+        check_status(gdr.library.unchecked(call, *arguments), call)
+    other.assert_intact(f"after a refused {call}")
+    assert not any(host), f"a refused {call} wrote to the host's memory"
 
 
 @pytest.mark.parametrize("size", [1, 4097, GPU_PAGE + 8, SPAN - 1], ids=lambda size: f"{size}B")
 def test_part_of_a_pin_can_be_mapped(pin: Pin, gpu_buffer: Buffer, size: int) -> None:
     """A mapping of any size up to the pin's reaches its own last byte, and leaves the pin as large as it was."""
-    before = pin.info()
+    before = state_of(pin)
     with pin.map(size) as mapping:
         assert_carries_data(gpu_buffer, mapping)
-        assert (pin.info().va, pin.info().mapped_size) == (before.va, before.mapped_size)
+        assert_state(pin, f"while {size} bytes are mapped", va=before["va"], mapped_size=before["mapped_size"])
 
-    assert pin.info() == before
+    assert_state(pin, f"after {size} bytes were mapped and unmapped", **before)
 
 
+@diagnoses(CaseCode.SIDE_EFFECT)
 def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _gpu_session: GpuSession) -> None:
     """A mapping takes the host pages that its size needs, shared and writable, and no more."""
     for size in 1, GPU_PAGE, GPU_PAGE + 1, SPAN:
         with pin.map(size) as mapping:
-            end = mapping.address + round_up(size, _gpu_session.host.page_size)
-            region = re.search(rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", _gpu_session.host.read("/proc/self/maps"))
-            assert region
-            assert (int(region[1], 16), region[2]) == (end, "rw-s")
+            host, what = _gpu_session.host, f"a mapping of {size} bytes"
+            region = re.search(rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", host.read("/proc/self/maps"))
+            assert region, f"{what} does not start a region of /proc/self/maps"
+            assert_equal(int(region[1], 16) - mapping.address, round_up(size, host.page_size), f"the length of {what}")
+            assert_equal(region[2], "rw-s", f"the protection of {what}")
 
 
 @pytest.mark.parametrize(
@@ -120,7 +145,7 @@ def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _gpu_session: GpuSession) -
 )
 def test_an_impossible_mapping_is_refused(pin: Pin, gpu_buffer: Buffer, size: int) -> None:
     """Mapping no bytes, or more than was pinned, gives EINVAL and leaves the pin as it was."""
-    with unchanged(pin, gpu_buffer), refused(errno.EINVAL):
+    with unchanged(pin, gpu_buffer), refused(f"a map of {size} bytes of a pin of {SPAN}", errno.EINVAL):
         pin.map(size)
 
 
@@ -129,7 +154,7 @@ def test_an_impossible_mapping_is_refused(pin: Pin, gpu_buffer: Buffer, size: in
 def test_an_unaligned_pin_cannot_be_mapped(gdr: Connection, gpu_buffer: Buffer, offset: int) -> None:
     """A pin that does not start on a page boundary is accepted, and its map gives EINVAL."""
     for pin in pins_by_each_call(gdr, gpu_buffer, GPU_PAGE, offset):
-        with refused(errno.EINVAL):
+        with refused(f"a map of a pin at offset {offset} of a page", errno.EINVAL):
             pin.map()
 
 
@@ -142,7 +167,7 @@ def test_an_unaligned_buffer_maps_from_its_next_page(gpu: Device, gdr: Connectio
     buffer = next((each for each in candidates if each.address % (gdr_target.node.page_size or 1)), None)
     if buffer is None:
         pytest.skip("needs an unaligned address, and cuMemAlloc gave none")
-    with gdr.pin(buffer) as unaligned, refused():
+    with gdr.pin(buffer) as unaligned, refused("a map of an unaligned pin"):
         unaligned.map()
     skipped = -buffer.address % GPU_PAGE
     mapping = gdr.pin(buffer, offset=skipped).map()
@@ -163,17 +188,19 @@ def test_two_small_pins_in_one_page_stay_apart(gpu: Device, gdr: Connection) -> 
     first, second = gdr.pin(buffer, 8), gdr.pin(buffer, 8, offset=8)
     mapping = first.map()
 
-    with refused():
+    with refused("a map of a pin at offset 8 of a page"):
         second.map()
 
-    assert mapping.probe().shows(content)
-    assert (first.info().mapped, second.info().mapped) == (True, False)
+    assert_shows(mapping, content, "after a refused map of another pin in its page", CaseCode.WRONG_PAGES)
+    assert_state(first, "after a refused map of another pin in its page", mapped=True)
+    assert_state(second, "after its map was refused", mapped=False)
 
 
 @requires(X86)
+@diagnoses(CaseCode.WRONG_MAPPING_TYPE)
 def test_mappings_are_write_combined_on_x86(gdr_mapping: Mapping) -> None:
     """On x86-64 the default mapping is write-combined."""
-    assert gdr_mapping.pin.info().wc_mapping
+    assert gdr_mapping.pin.info().wc_mapping, "on x86-64, a default mapping is not write-combined"
 
 
 @requires(library("2.5"))
@@ -183,15 +210,18 @@ def test_the_default_type_can_be_asked_for(pin: Pin, gpu_buffer: Buffer) -> None
         default = pin.info().mapping_type
     for flag in MappingType.NONE, default:
         with pin.map(mapping_type=flag) as mapping:
-            assert pin.info().mapping_type == default
+            assert_type(pin, default, f"with the flag {type_name(flag)}")
             assert_carries_data(gpu_buffer, mapping)
 
 
 @requires(library("2.5"), X86)
 @pytest.mark.parametrize("kind", [MappingType.CACHE, MappingType.DEVICE], ids=["cache", "device"])
-def test_a_type_that_the_platform_lacks_is_refused(pin: Pin, gpu_buffer: Buffer, kind: MappingType) -> None:
+def test_a_type_that_the_platform_lacks_is_refused(
+    pin: Pin, gpu_buffer: Buffer, gdr_target: Target, kind: MappingType
+) -> None:
     """On x86-64, cached and device mappings are refused, and the pin can still be mapped by default."""
-    with unchanged(pin, gpu_buffer), refused(errno.ENOTSUP, errno.EINVAL):
+    what = f"on x86-64, a map of type {kind.name}"
+    with as_in_known_releases(gdr_target), unchanged(pin, gpu_buffer), refused(what, errno.ENOTSUP, errno.EINVAL):
         pin.map(mapping_type=kind)
 
 
@@ -199,19 +229,20 @@ def test_a_type_that_the_platform_lacks_is_refused(pin: Pin, gpu_buffer: Buffer,
 def test_an_unknown_map_flag_is_refused(pin: Pin, gpu_buffer: Buffer, gdr_target: Target) -> None:
     """A flag that gdr_map_v2 does not know gives EINVAL, and leaves the pin as it was."""
     for flag in unknown_values(gdr_target, after=max(MappingType)):
-        with unchanged(pin, gpu_buffer), refused(errno.EINVAL):
+        with unchanged(pin, gpu_buffer), refused(f"gdr_map_v2 with the flag {flag}", errno.EINVAL):
             pin.map(mapping_type=flag)
 
 
 @requires(library("2.5"), driver("2.5"), COHERENT)
 def test_a_requested_type_lasts_for_one_mapping(pin: Pin) -> None:
     """After a write-combined mapping, a default one has the platform's type again."""
-    kinds = []
-    for flag in None, MappingType.WC, None:
-        with pin.map(mapping_type=flag):
-            kinds.append(pin.info().mapping_type)
+    with pin.map():
+        default = pin.info().mapping_type
 
-    assert kinds[1:] == [MappingType.WC, kinds[0]]
+    with pin.map(mapping_type=MappingType.WC):
+        assert_type(pin, MappingType.WC, "with the flag WC")
+    with pin.map():
+        assert_type(pin, default, "with no flag, after a write-combined one")
 
 
 @requires(FORCE_PCIE)
@@ -220,4 +251,4 @@ def test_a_forced_pcie_mapping_is_write_combined(gdr: Connection, gpu_buffer: Bu
     pin = gdr.pin(gpu_buffer, flags=PinFlags.FORCE_PCIE)
     pin.map()
 
-    assert pin.info().mapping_type == MappingType.WC
+    assert_type(pin, MappingType.WC, "of a pin that is forced over PCIe")

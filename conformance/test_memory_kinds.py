@@ -9,7 +9,15 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.gdr import Connection, GdrError
 from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.requirements import ANY_LENGTH, GDRDRV, NOT_COHERENT, feature, room
+from pytest_gdrcopy.requirements import (
+    ANY_LENGTH,
+    GDRDRV,
+    NOT_COHERENT,
+    feature,
+    room,
+)
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, MIB, round_up
 
@@ -18,10 +26,10 @@ from .support import assert_carries_data, assert_same, filled, fresh_content, ma
 
 
 def check_refusal(gpu: Device, gdr: Connection, kind: str) -> None:
-    control = mapped(gpu, gdr, size=GPU_PAGE)
-    with ExitStack() as cleanup, refused():
+    earlier = mapped(gpu, gdr, size=GPU_PAGE)
+    with ExitStack() as cleanup, refused(f"a pin of {kind} memory"):
         gdr.pin(address_of(kind, gpu, cleanup), GPU_PAGE)
-    assert control.is_visible()
+    earlier.assert_intact("after a refused pin")
 
 
 @kinds("managed", "pageable", "freed", "freed-vmm")
@@ -67,7 +75,7 @@ def test_registration_from_a_kibibyte_to_ten_megabytes(
             mapping = pin.map()
             for at in 0, size - KIB:
                 mapping.write(content := fresh_content(KIB), lead + at)
-                assert_same(buffer.read(KIB, at), content, what=f"offset {at} of {size} bytes")
+                assert_same(buffer.read(KIB, at), content, what=f"a write at offset {at} of a buffer of {size} bytes")
         # On dma-buf a page's first byte must be allocated, so a buffer that shares its pages has to stay.
         if kind == "vmm" or size > MIB:
             buffer.free()
@@ -84,11 +92,14 @@ def test_two_buffers_in_one_page_share_its_mapping(gpu: Device, gdr: Connection,
     mapping = gdr.pin(kept.address - kept.address % page, page).map()
     contents = {buffer: filled(buffer) for buffer in (freed, kept)}
     for buffer, content in contents.items():
-        assert_same(mapping.read(512, buffer.address % page), content)
+        assert_same(mapping.read(512, buffer.address % page), content, what="a read of a buffer that shares its page")
 
     freed.free()
 
-    assert_same(mapping.read(512, kept.address % page), contents[kept])
+    when = "after the free of its neighbour in the page"
+    if mapping.probe().signals:
+        raise Defect(CaseCode.MAPPING_LOST, f"{when}, the mapping of a buffer is gone")
+    assert_same(mapping.read(512, kept.address % page), contents[kept], what=f"{when}, a buffer")
 
 
 @requires(feature("vmm-rdma"), ANY_LENGTH)

@@ -3,17 +3,30 @@
 import ctypes
 import dataclasses
 import errno
+from contextlib import nullcontext
 
 import pytest
 
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Pin, PinFlags
+from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.hostmem import locate
-from pytest_gdrcopy.markers import Requirement, requires, upstream
-from pytest_gdrcopy.requirements import ANY_LENGTH, DMABUF, FORCE_PCIE, GDRDRV, OLD_CALLS, X86, library
+from pytest_gdrcopy.markers import Requirement, diagnoses, requires, upstream
+from pytest_gdrcopy.requirements import (
+    ANY_LENGTH,
+    DMABUF,
+    FORCE_PCIE,
+    GDRDRV,
+    OLD_CALLS,
+    X86,
+    library,
+)
+from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
+from .checks import assert_equal, assert_state, control, control_shows
+from .known_defects import as_in_known_releases
 from .support import assert_carries_data, assert_same, filled, pins_by_each_call, quick, refused
 
 SPAN = 5 * GPU_PAGE
@@ -25,8 +38,7 @@ NO_FORCE_PCIE = Requirement("a driver that does not offer force-PCIe", lambda t:
 
 
 def check_pin(pin: Pin, buffer: Buffer) -> None:
-    info = pin.info()
-    assert (info.va, info.mapped_size, info.mapped) == (buffer.address, SPAN, False)
+    assert_state(pin, "right after the pin", va=buffer.address, mapped_size=SPAN, mapped=False)
     assert_carries_data(buffer, pin.map())
     pin.unpin()
     pin.connection.close()
@@ -67,7 +79,7 @@ def test_force_pcie_is_refused_where_it_is_not_offered(gdr: Connection, gpu_buff
     """Where the attribute is 0, the force-PCIe flag gives EINVAL and is not ignored."""
     gdr.pin(gpu_buffer, flags=PinFlags.DEFAULT).unpin()
 
-    with refused(errno.EINVAL):
+    with refused("a force-PCIe pin where the attribute is 0", errno.EINVAL):
         gdr.pin(gpu_buffer, flags=PinFlags.FORCE_PCIE)
 
 
@@ -92,18 +104,19 @@ def test_a_pin_is_rounded_out_to_whole_pages(
     start = offset - offset % page
 
     for pin in pins_by_each_call(gdr, gpu_buffer, size, offset):
-        info = pin.info()
-        assert info.page_size == page
-        assert (info.va - gpu_buffer.address, info.mapped_size) == (start, round_up(offset + size, page) - start)
+        length, when = round_up(offset + size, page) - start, f"for {size} bytes at offset {offset}"
+        assert_state(pin, when, page_size=page, va=gpu_buffer.address + start, mapped_size=length)
 
 
+@diagnoses(CaseCode.HANDLES_COLLIDE)
 def test_each_pin_has_its_own_handle_and_info(gdr: Connection, gpu_buffer: Buffer) -> None:
     """With many pins on a connection, each handle describes its own, also after others are released."""
     pins = [gdr.pin(gpu_buffer, (1 + n % 3) * GPU_PAGE, offset=n * GPU_PAGE) for n in range(12)]
-    assert len({pin.handle for pin in pins}) == len(pins)
+    assert len({pin.handle for pin in pins}) == len(pins), "two live pins have the same handle"
 
     while pins:
-        assert [(pin.info().va, pin.info().mapped_size) for pin in pins] == [(pin.address, pin.size) for pin in pins]
+        for pin in pins:
+            assert_state(pin, f"among {len(pins)} pins", va=pin.address, mapped_size=pin.size)
         pins.pop(len(pins) // 2).unpin()
 
 
@@ -111,18 +124,22 @@ def test_pinning_leaves_the_data_alone(gdr: Connection, gpu_buffer: Buffer) -> N
     """Pinning, mapping, unmapping and unpinning change no byte of the buffer."""
     content = filled(gpu_buffer)
     with gdr.pin(gpu_buffer) as pin:
-        assert pin.map().probe().shows(content)
+        control_shows(pin.map(), content)
 
-    assert_same(gpu_buffer.read(), content)
+    assert_same(gpu_buffer.read(), content, what="after a pin, a map and their release, the buffer")
 
 
 @requires(library("2.4"), OLD_CALLS)
-def test_the_old_and_new_info_calls_agree(gdr: Connection, gpu_buffer: Buffer) -> None:
+@diagnoses(CaseCode.WRONG_PIN_INFO)
+def test_the_old_and_new_info_calls_agree(gdr: Connection, gpu_buffer: Buffer, gdr_target: Target) -> None:
     """gdr_get_info gives what gdr_get_info_v2 does, before, during and after a mapping."""
     pin = gdr.pin(gpu_buffer, SPAN, offset=GPU_PAGE)
-    for step in lambda: None, pin.map, lambda: pin._mappings[0].unmap():
+    for step in lambda: None, pin.map, lambda: pin.mappings[0].unmap():
         step()
-        assert pin.info(legacy=True) == dataclasses.replace(pin.info(), mapping_type=None)
+        with as_in_known_releases(gdr_target):  # on dma-buf, no release that we know has a working old call
+            old = dataclasses.asdict(pin.info(legacy=True))
+        for name in old.keys() - {"mapping_type"}:
+            assert_equal(old[name], getattr(pin.info(), name), f"the {name} that the old gdr_get_info gives")
 
 
 @pytest.mark.parametrize(
@@ -132,31 +149,37 @@ def test_the_old_and_new_info_calls_agree(gdr: Connection, gpu_buffer: Buffer) -
         pytest.param("gdr_get_info_v2", 48, id="v2", marks=requires(library("2.4"))),
     ],
 )
-def test_an_info_call_stays_within_its_structure(gdr: Connection, gdr_pin: Pin, call: str, size: int) -> None:
+@diagnoses(CaseCode.SIDE_EFFECT)
+def test_an_info_call_stays_within_its_structure(
+    gdr: Connection, gdr_pin: Pin, gdr_target: Target, call: str, size: int
+) -> None:
     """Each info call fills its own structure and writes nothing after it, as callers built on old headers need."""
     memory = bytearray(b"\xa5" * 128)
 
-    assert gdr.library.unchecked(call, gdr.handle, gdr_pin.handle, locate(memory)[0]) == 0
+    with as_in_known_releases(gdr_target) if call == "gdr_get_info" else nullcontext():
+        check_status(gdr.library.unchecked(call, gdr.handle, gdr_pin.handle, locate(memory)[0]), call)
 
-    assert ctypes.c_uint64.from_buffer(memory).value == gdr_pin.address
-    assert memory[size:] == b"\xa5" * (128 - size)
+    with control(CaseCode.WRONG_PIN_INFO):
+        assert_equal(ctypes.c_uint64.from_buffer(memory).value, gdr_pin.address, f"the va that {call} gives")
+    assert memory[size:] == b"\xa5" * (128 - size), f"{call} wrote past the {size} bytes of its structure"
 
 
 @requires(GDRDRV, X86)
-def test_the_info_has_the_time_of_the_pin(gdr_pin: Pin) -> None:
+@diagnoses(CaseCode.WRONG_PIN_INFO)
+def test_the_info_has_the_time_of_the_pin(gdr_pin: Pin, gdr_target: Target) -> None:
     """On x86-64, the deprecated timing fields hold the cycles that the pin took and the clock's rate."""
     info = gdr_pin.info()
 
-    assert info.tm_cycles > 0
-    assert info.cycles_per_ms > 0
+    with as_in_known_releases(gdr_target):
+        assert info.tm_cycles > 0, "the info says that the pin took no cycles"
+        assert info.cycles_per_ms > 0, "the info says that the clock has no cycles in a millisecond"
 
 
 @requires(DMABUF)
-def test_the_info_has_no_time_on_dmabuf(gdr_pin: Pin) -> None:
+def test_the_info_has_no_time_on_dmabuf(gdr_pin: Pin, gdr_target: Target) -> None:
     """On the dma-buf backend both timing fields are 0."""
-    info = gdr_pin.info()
-
-    assert (info.va, info.tm_cycles, info.cycles_per_ms) == (gdr_pin.address, 0, 0)
+    with as_in_known_releases(gdr_target):
+        assert_state(gdr_pin, "on dma-buf", va=gdr_pin.address, tm_cycles=0, cycles_per_ms=0)
 
 
 @pytest.mark.parametrize("what", ["null", "no-bytes", "more-than-the-gpu-has"])
@@ -169,7 +192,7 @@ def test_an_impossible_range_is_refused(gdr: Connection, gpu_buffer: Buffer, gdr
         "more-than-the-gpu-has": (gpu_buffer.address, round_up(gdr_target.gpu.total_memory or 1, 1 << 32) + GPU_PAGE),
     }[what]
 
-    with refused():
+    with refused(f"a pin of {size} bytes at {address:#x}"):
         gdr.pin(address, size)
 
     assert_carries_data(gpu_buffer, gdr.pin(gpu_buffer, GPU_PAGE).map())
@@ -180,4 +203,6 @@ def test_a_pin_needs_somewhere_to_put_its_handle(gpu: Device, gdr: Connection) -
     buffer = gpu.allocate(GPU_PAGE)
     gdr.pin(buffer).unpin()
 
-    assert gdr.library.unchecked("gdr_pin_buffer", gdr.handle, buffer.address, GPU_PAGE, 0, 0, None) == errno.EINVAL
+    with refused("a pin with NULL for its handle", errno.EINVAL):
+        status = gdr.library.unchecked("gdr_pin_buffer", gdr.handle, buffer.address, GPU_PAGE, 0, 0, None)
+        check_status(status, "gdr_pin_buffer")

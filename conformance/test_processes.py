@@ -8,24 +8,30 @@ import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.driverfile import ask
-from pytest_gdrcopy.gdr import Connection, Pin
+from pytest_gdrcopy.gdr import Connection, GdrError, Pin
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.isolation.process import run_forked
-from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.requirements import GDRDRV
+from pytest_gdrcopy.markers import diagnoses, requires, upstream
+from pytest_gdrcopy.requirements import GDRDRV, PRIVATE_MAPPINGS, room
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.codes.defects import DefectCode
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
+from .checks import assert_gone, assert_shows, assert_state, control_shows
+from .known_defects import unless_known
 from .support import assert_carries_data, filled, mapped, mappings_by_v2, quick, refused
 
 THEIRS = 0x6B
 
 
 @quick
-@requires(GDRDRV)
+@requires(GDRDRV, PRIVATE_MAPPINGS, room(2 * GPU_BLOCK))
 @upstream("invalidation_fork_after_gdr_map")
+@diagnoses(CaseCode.MAPPING_INHERITED)
 def test_a_fork_does_not_inherit_a_mapping(
-    gpu: Device, gdr: Connection, gpu_allocator: Allocator, _gpu_session: GpuSession
+    gpu: Device, gdr: Connection, gpu_allocator: Allocator, gdr_target: Target, _gpu_session: GpuSession
 ) -> None:
     """A forked child has no page of its parent's mappings, whatever their size, and the parent keeps them all."""
     ours = [mapped(gpu, gdr, gpu_allocator, pages * GPU_PAGE) for pages in (1, 7, 33)]
@@ -34,19 +40,24 @@ def test_a_fork_does_not_inherit_a_mapping(
 
     seen, held = run_forked(lambda: ([each.mapping.probe() for each in ours], _gpu_session.host.holdings()))
 
-    assert not any(probe.shows(each.content) for probe, each in zip(seen, ours, strict=True))
-    assert [item for item in held if item.startswith("mapping")] == []
-    assert all(each.is_visible() for each in ours)
+    with unless_known(DefectCode.INHERITED_ON_FORK, gdr_target):
+        for probe, each in zip(seen, ours, strict=True):
+            assert_gone(probe, each.content, "in a forked child", "its parent's GPU memory")
+        inherited = [item for item in held if item.startswith("mapping")]
+        assert not inherited, f"a forked child has {len(inherited)} of its parent's mappings in /proc/self/maps"
+        for each in ours:
+            each.assert_intact("after a fork")
 
 
 @quick
 @requires(GDRDRV)
 @upstream("invalidation_fork_child_gdr_map_parent")
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_a_fork_cannot_map_its_parents_pin(gdr_pin: Pin, gpu_buffer: Buffer) -> None:
     """A forked child that maps its parent's pin gets EACCES, and the parent can still map it."""
     gdr_pin.map().unmap()
 
-    with refused(errno.EACCES):
+    with refused("a forked child's map of its parent's pin", errno.EACCES):
         run_forked(lambda: gdr_pin.map().address)
 
     assert_carries_data(gpu_buffer, gdr_pin.map(GPU_PAGE))
@@ -62,19 +73,21 @@ CALLS: dict[str, Callable[[Pin], object]] = {
 
 @requires(GDRDRV)
 @pytest.mark.parametrize("call", CALLS)
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_a_fork_cannot_use_its_parents_connection(gpu: Device, gdr: Connection, call: str) -> None:
     """Each call on an inherited connection gives EACCES, and the parent's pin is untouched."""
     buffer = gpu.allocate(GPU_PAGE)
     pin = gdr.pin(buffer)
     CALLS[call](gdr.pin(buffer))
 
-    with refused(errno.EACCES):
+    with refused(f"a forked child's {call} call on its parent's connection", errno.EACCES):
         run_forked(lambda: CALLS[call](pin))
 
     assert_carries_data(buffer, pin.map())
 
 
-@requires(GDRDRV)
+@requires(GDRDRV, PRIVATE_MAPPINGS)
+@diagnoses(CaseCode.FOREIGN_ACCESS, GdrError)
 def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """When a child closes the connection's fd and exits, or a copy of it is closed, pins and mappings go on working."""
     ours = mapped(gpu, gdr)
@@ -83,20 +96,23 @@ def test_a_forks_exit_leaves_the_mapping_alone(gpu: Device, gdr: Connection, _gp
     run_forked(lambda: _gpu_session.host.close_driver(fd))
     os.close(os.dup(fd))
 
-    assert ours.is_visible()
-    assert ours.pin.info().mapped
+    ours.assert_intact("after a forked child closed the connection's fd")
+    assert_state(ours.pin, "after a forked child closed the connection's fd", mapped=True)
 
 
 @requires(GDRDRV)
 @upstream("invalidation_fork_child_gdr_pin_parent_with_tokens")
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _gpu_session: GpuSession) -> None:
     """A process that knows another's address and P2P tokens cannot pin that memory."""
     ours = mapped(gpu, gdr)
     address, tokens = ours.buffer.address, ours.buffer.p2p_tokens()
+    ours.mapping.unmap()  # some releases let a fork inherit it
+    what = "a pin of another process's memory, with its address and P2P tokens,"
 
-    with refused():
+    with refused(what):
         run_forked(lambda: gdr.library.open("gdrdrv").pin(address, GPU_PAGE, tokens=tokens).handle)
-    with refused():  # library 2.6 drops the tokens, so also put it to the driver
+    with refused(what):  # library 2.6 drops the tokens, so also put it to the driver
         run_forked(lambda: ask(_gpu_session.host, _gpu_session.host.open_driver(), "pin", address, GPU_PAGE, *tokens))
 
 
@@ -121,7 +137,7 @@ def lend_the_fd(ours: GpuSession, peer: Peer, allocator: Allocator, call: str) -
     pin = ours.gdr.pin(buffer)
     (fd,) = ours.host.driver_fds()
 
-    with refused(errno.EACCES):
+    with refused(f"another process's {call} call through an fd that it was sent", errno.EACCES):
         peer.call(through_a_borrowed_fd, peer._gpu_session, peer.send_fd(fd), allocator, call)
 
     assert_carries_data(buffer, pin.map())
@@ -129,6 +145,7 @@ def lend_the_fd(ours: GpuSession, peer: Peer, allocator: Allocator, call: str) -
 
 @requires(GDRDRV)
 @upstream("invalidation_unix_sock_shared_fd_gdr_pin_buffer")
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_a_passed_fd_cannot_pin(
     gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
@@ -138,6 +155,7 @@ def test_a_passed_fd_cannot_pin(
 
 @requires(GDRDRV)
 @upstream("invalidation_unix_sock_shared_fd_gdr_map")
+@diagnoses(CaseCode.FOREIGN_ACCESS)
 def test_a_passed_fd_cannot_map(
     gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator, _gpu_session: GpuSession
 ) -> None:
@@ -145,7 +163,9 @@ def test_a_passed_fd_cannot_map(
     lend_the_fd(_gpu_session, gdr_peer, gpu_allocator, "map")
 
 
+@requires(room(4 * GPU_BLOCK))
 @upstream("invalidation_fork_access_after_free")
+@diagnoses(CaseCode.MAPPING_OUTLIVES_MEMORY)
 def test_an_old_mapping_never_shows_another_process(
     gpu: Device, gdr: Connection, gdr_peer: Peer, gpu_allocator: Allocator
 ) -> None:
@@ -157,9 +177,9 @@ def test_an_old_mapping_never_shows_another_process(
     for _ in range(3):
         theirs = gdr_peer.gpu.allocate(GPU_BLOCK, gpu_allocator)
         theirs.fill(THEIRS)
-        assert gdr_peer.gdr.pin(theirs).map().probe().shows(THEIRS)
+        control_shows(gdr_peer.gdr.pin(theirs).map(), THEIRS)
 
-    assert not ours.mapping.probe().shows(THEIRS)
+    assert_gone(ours.mapping, THEIRS, "after the free", "another process's memory")
 
 
 @upstream("invalidation_fork_map_and_free")
@@ -169,10 +189,11 @@ def test_a_peers_free_leaves_the_mapping_alone(
     """When another process frees, unmaps, unpins and closes, our mapping with the same handle is untouched."""
     ours, theirs = mapped(gpu, gdr, gpu_allocator), mapped(gdr_peer.gpu, gdr_peer.gdr, gpu_allocator)
 
-    for step in theirs.buffer.free, theirs.mapping.unmap, theirs.pin.unpin, gdr_peer.gdr.close:
+    steps = {"free": theirs.buffer.free, "unmap": theirs.mapping.unmap, "unpin": theirs.pin.unpin}
+    for name, step in (steps | {"close": gdr_peer.gdr.close}).items():
         step()
-        assert ours.is_visible()
-        assert not ours.pin.callback_flag()
+        ours.assert_intact(f"after another process's {name}")
+        assert_state(ours.pin, f"after another process's {name}", callback_flag=False)
 
 
 def test_two_processes_write_only_their_own_memory(
@@ -183,7 +204,7 @@ def test_two_processes_write_only_their_own_memory(
     theirs = mapped(gdr_peer.gpu, gdr_peer.gdr, gpu_allocator, 4 * GPU_PAGE)
 
     assert_carries_data(theirs.buffer, theirs.mapping)
-    assert ours.is_visible()
+    ours.assert_intact("after another process wrote through its own mapping")
     content = filled(theirs.buffer)
     assert_carries_data(ours.buffer, ours.mapping)
-    assert theirs.mapping.probe().shows(content)
+    assert_shows(theirs.mapping, content, "after another process wrote through its own mapping")

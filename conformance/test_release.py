@@ -5,9 +5,10 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection
 from pytest_gdrcopy.markers import requires, upstream
-from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED
+from pytest_gdrcopy.requirements import GDRDRV, RELEASE_WHILE_MAPPED, room
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
+from .checks import assert_gone, assert_shows, assert_state, control_shows
 from .support import NEW, assert_carries_data, assert_same, filled, mapped, mappings_by_v2, quick, successors
 
 
@@ -16,11 +17,11 @@ def test_unmap_removes_the_whole_mapping(gdr: Connection, gpu_buffer: Buffer, si
     """After the unmap no page of the mapping is left, its last partial one included."""
     content = filled(gpu_buffer)
     mapping = gdr.pin(gpu_buffer).map(size)
-    assert mapping.probe().shows(content)
+    control_shows(mapping, content)
 
     mapping.unmap()
 
-    assert not mapping.probe().shows(content)
+    assert_gone(mapping, content, "after gdr_unmap")
 
 
 def test_unmap_leaves_other_mappings_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
@@ -29,7 +30,9 @@ def test_unmap_leaves_other_mappings_alone(gpu: Device, gdr: Connection, gpu_all
 
     while live:
         live.pop(len(live) // 2).mapping.unmap()
-        assert all(each.is_visible() and each.pin.info().mapped for each in live)
+        for each in live:
+            each.assert_intact("after the unmap of another mapping")
+            assert_state(each.pin, "after the unmap of another mapping", mapped=True)
 
 
 def test_unpin_leaves_another_pin_of_the_buffer_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
@@ -39,7 +42,7 @@ def test_unpin_leaves_another_pin_of_the_buffer_alone(gpu: Device, gdr: Connecti
 
     released.pin.unpin()
 
-    assert older.is_visible()
+    older.assert_intact("after the unpin of another pin of the buffer")
     assert_carries_data(older.buffer, newer)
 
 
@@ -48,27 +51,28 @@ def test_unpin_leaves_the_heir_of_its_addresses_alone(gpu: Device, gdr: Connecti
     former = mapped(gpu, gdr)
     pin = gdr.pin(former.buffer)
     former.mapping.unmap()
-    heir = pin.map()
+    later = pin.map()
+    control_shows(later, former.content)
 
     former.pin.unpin()
 
-    assert heir.probe().shows(former.content)
+    assert_shows(later, former.content, "after the unpin of a pin that was once mapped at its addresses")
 
 
-@requires(RELEASE_WHILE_MAPPED)
+@requires(RELEASE_WHILE_MAPPED, room(7 * GPU_BLOCK))
 def test_unpin_revokes_a_live_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Unpinning without the unmap takes the whole mapping away, whichever call made it, and leaves the data."""
     abandoned = mapped(gpu, gdr, gpu_allocator, 2 * GPU_BLOCK + GPU_PAGE)
 
     for mapping in abandoned.mapping, *mappings_by_v2(gdr, abandoned.mapping):
-        assert mapping.probe().shows(abandoned.content)
+        control_shows(mapping, abandoned.content)
         mapping.pin.unpin(unmap=False)
-        assert not mapping.probe().shows(abandoned.content)
+        assert_gone(mapping, abandoned.content, "after an unpin without the unmap")
 
-    assert_same(abandoned.buffer.read(), abandoned.content)
+    assert_same(abandoned.buffer.read(), abandoned.content, what="after an unpin without the unmap, the buffer")
 
 
-@requires(RELEASE_WHILE_MAPPED)
+@requires(RELEASE_WHILE_MAPPED, room(2 * GPU_BLOCK))
 def test_unpin_revokes_only_its_own_mapping(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """Unpinning without the unmap does nothing to the mappings made before and after, or to another connection's."""
     elsewhere = mapped(gpu, gdr.library.open(gdr.backend), gpu_allocator, GPU_BLOCK)
@@ -76,7 +80,9 @@ def test_unpin_revokes_only_its_own_mapping(gpu: Device, gdr: Connection, gpu_al
 
     middle.pin.unpin(unmap=False)
 
-    assert [each.is_visible() for each in (left, middle, right, elsewhere)] == [True, False, True, True]
+    middle.assert_gone("after an unpin without the unmap")
+    for other in left, right, elsewhere:
+        other.assert_intact("after the unpin of another mapped pin")
 
 
 @quick
@@ -88,10 +94,13 @@ def test_close_revokes_every_mapping(gpu: Device, gdr: Connection, gpu_allocator
 
     gdr.close(release=False)
 
-    assert [each.is_visible() for each in abandoned] == [False] * 3
+    for each in abandoned:
+        each.assert_gone("after gdr_close")
 
 
-@requires(GDRDRV, RELEASE_WHILE_MAPPED)  # on dma-buf the library gives the addresses back, for anything to take
+@requires(
+    GDRDRV, RELEASE_WHILE_MAPPED, room(4 * GPU_BLOCK)
+)  # on dma-buf the library gives the addresses back, for anything to take
 @pytest.mark.parametrize("by", ["unpin", "close"])
 def test_an_abandoned_mapping_never_shows_a_later_pin(gpu: Device, gdr: Connection, by: str) -> None:
     """A mapping that was never unmapped does not show the memory that is pinned after its release."""
@@ -104,7 +113,7 @@ def test_an_abandoned_mapping_never_shows_a_later_pin(gpu: Device, gdr: Connecti
 
     successors(gpu, gdr, Allocator.CUMEMALLOC)
 
-    assert not abandoned.mapping.probe().shows(NEW)
+    assert_gone(abandoned.mapping, NEW, f"after the {by} without the unmap", "memory that was pinned later")
 
 
 def test_close_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
@@ -116,5 +125,5 @@ def test_close_leaves_other_connections_alone(gpu: Device, gdr: Connection, gpu_
 
     closed.close(release=False)
 
-    assert kept.is_visible()
+    kept.assert_intact("after the close of another connection")
     assert_carries_data(kept.buffer, gdr.pin(kept.buffer).map())

@@ -5,12 +5,17 @@ from dataclasses import dataclass
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Mapping, Pin
-from pytest_gdrcopy.markers import requires
+from pytest_gdrcopy.markers import diagnoses, requires
+from pytest_gdrcopy.patterns import difference
 from pytest_gdrcopy.requirements import room
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_PAGE, MIB
 
-from .support import assert_same, extended
+from .checks import assert_gone, assert_shows, assert_state
+from .known_defects import map_overlapping
+from .support import extended
 
 STEPS = 5000
 PAGES = 8
@@ -27,7 +32,7 @@ class ModelPin:
 
 class Soak:
     def __init__(self, gpu: Device, gdr: Connection, allocator: Allocator, target: Target) -> None:
-        self.gpu, self.gdr, self.allocator = gpu, gdr, allocator
+        self.gpu, self.gdr, self.allocator, self.target = gpu, gdr, allocator, target
         self.persistent = target.flavor.mapping_mode == "persistent"
         self.random = random.Random(target.settings.seed)
         self.buffers: dict[Buffer, bytearray] = {}
@@ -56,7 +61,8 @@ class Soak:
             memory[part] = self.random.randbytes(part.stop - part.start)
             buffer.write(memory[part], part.start)
         else:
-            assert_same(buffer.read(), memory, what="the buffer")
+            if wrong := difference(buffer.read(), memory):
+                raise Defect(CaseCode.WRONG_DATA, f"in the soak, a buffer is wrong: {wrong}")
             if draw > 0.9:
                 buffer.free()
                 del self.buffers[buffer]
@@ -64,15 +70,15 @@ class Soak:
     def use_pin(self, model: ModelPin) -> None:
         draw, mapping = self.random.random(), model.mapping
         revoked = model.buffer.freed and not self.persistent
-        assert model.pin.callback_flag() == revoked
-        assert model.pin.info().mapped == (mapping is not None and not revoked)
+        when = "in the soak, after the free" if model.buffer.freed else "in the soak"
         if mapping:
-            assert mapping.probe().shows(model.memory) != revoked
+            (assert_gone if revoked else assert_shows)(mapping, model.memory, when)
+        assert_state(model.pin, when, callback_flag=revoked, mapped=mapping is not None and not revoked)
         if draw < 0.1 or revoked:
             model.pin.unpin()
             self.pins = [other for other in self.pins if other is not model]
         elif mapping is None:
-            model.mapping = model.pin.map()
+            model.mapping = map_overlapping(model.pin, self.target)
         elif draw < 0.2:
             mapping.unmap()
             model.mapping = None
@@ -81,7 +87,8 @@ class Soak:
             if draw < 0.6:
                 model.memory[part] = self.random.randbytes(part.stop - part.start)
                 mapping.write(model.memory[part], part.start)
-            assert_same(mapping.read(part.stop - part.start, part.start), model.memory[part])
+            if wrong := difference(mapping.read(part.stop - part.start, part.start), model.memory[part]):
+                raise Defect(CaseCode.WRONG_DATA, f"in the soak, a read through a mapping is wrong: {wrong}")
 
     def part_of(self, size: int) -> slice:
         start = self.random.randrange(size)
@@ -90,6 +97,7 @@ class Soak:
 
 @extended
 @requires(room(48 * MIB))
+@diagnoses(CaseCode.MAPPING_OUTLIVES_MEMORY)
 def test_random_operations_match_the_model(
     gpu: Device, gdr: Connection, gpu_allocator: Allocator, gdr_target: Target
 ) -> None:

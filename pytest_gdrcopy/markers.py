@@ -55,6 +55,6 @@ def by_settings(name: str, values: Callable[[Settings], Iterable[object]]) -> py
     return pytest.mark.gdr_by_settings(name, values)
 
 
-def diagnoses(code: Code, symptom: str) -> pytest.MarkDecorator:
-    """A failure whose message matches the regular expression `symptom` points to that finding."""
+def diagnoses(code: Code, symptom: str | int | type[BaseException] = AssertionError) -> pytest.MarkDecorator:
+    """A failure points to that finding. `symptom` is the exception, a GdrError's errno, or a regular expression."""
     return pytest.mark.gdr_diagnoses(code, symptom)

@@ -38,7 +38,7 @@ def difference(actual: Bytes, expected: Bytes, before: Bytes | None = None, *, o
     return (
         f"first bad byte at offset {origin + first} ({origin + first:#x}), "
         f"extent {end - first} of {len(actual)} bytes: {_name(actual, expected, before, shown)}; "
-        f"got {actual[shown].hex()}, expected {expected[shown].hex()}"
+        f"that byte is {actual[first]:#04x}, and should be {expected[first]:#04x}"
     )
 
 

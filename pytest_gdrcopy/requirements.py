@@ -1,13 +1,14 @@
-"""The needs that cases declare. Each is decided from the probe's facts, never from the call under test."""
+"""The requirements that cases declare. Each is decided from the probe's facts, never from the call under test."""
 
 import re
 
 from pytest_gdrcopy.errors import check_unsigned
 from pytest_gdrcopy.markers import Requirement
 from pytest_gdrcopy.results.codes.defects import DefectCode
-from pytest_gdrcopy.results.codes.fabric import FabricCode
+from pytest_gdrcopy.results.fabric import BLOCKING, can_use_fabric
 from pytest_gdrcopy.results.findings import Code
 from pytest_gdrcopy.results.versions import at_least
+from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import format_size
 
 GDRDRV = Requirement("the gdrdrv backend", lambda t: t.flavor.backend == "gdrdrv")
@@ -16,6 +17,7 @@ PERSISTENT_MAPPINGS = Requirement("persistent mappings", lambda t: t.flavor.mapp
 TRADITIONAL_MAPPINGS = Requirement("traditional mappings", lambda t: t.flavor.mapping_mode == "traditional")
 COHERENT = Requirement("a coherent platform", lambda t: "coherent" in t.gpu.features)
 NOT_COHERENT = Requirement("a PCIe platform", lambda t: "coherent" not in t.gpu.features)
+CACHED_MAPPINGS = Requirement("a GPU that is mapped cached", lambda t: t.flavor.mapping_type == "cache")
 X86 = Requirement("an x86-64 host", lambda t: t.node.architecture == "x86_64")
 FORCE_PCIE = Requirement(
     "force-PCIe: the attribute, a coherent platform, compute capability 10 and no MIG",
@@ -32,11 +34,15 @@ PIN_COUNTER = Requirement(
     "gdrdrv's pin counter (2.5, dbg_enabled=1 and root)", lambda t: GDRDRV.holds(t) and t.node.driver.pin_counter
 )
 FABRIC = Requirement(
-    "a multi-node NVLink fabric",
-    lambda t: t.node.imex is not None and "fabric-handles" in t.gpu.features,
-    blocked_by=(FabricCode.FABRIC_NOT_READY, FabricCode.IMEX_NO_CHANNEL, FabricCode.IMEX_DAEMON_NOT_READY),
+    "a multi-node NVLink fabric with an IMEX channel, or a policy that asks for one",
+    lambda t: can_use_fabric(t.node, t.gpu) or (t.settings.fabric_required and _has_fabric_handles(t)),
+    blocked_by=BLOCKING,
 )
 UNSAFE_ALLOWED = Requirement("--gdr-allow-unsafe", lambda t: t.settings.allow_unsafe)
+
+
+def _has_fabric_handles(target: Target) -> bool:
+    return target.node.imex is not None and "fabric-handles" in target.gpu.features
 
 
 def _check_version(version: str) -> None:
@@ -72,6 +78,7 @@ def _without(code: Code, *, harmful: bool = False) -> Requirement:
 
 RELEASE_WHILE_MAPPED = _without(DefectCode.USE_AFTER_FREE, harmful=True)
 FOREIGN_CLOSE = _without(DefectCode.PIN_LEAK, harmful=True)
+PRIVATE_MAPPINGS = _without(DefectCode.INHERITED_ON_FORK, harmful=True)  # a child's exit can stop a revocation
 ANY_LENGTH = _without(DefectCode.UNROUNDED_PIN)
 SMALL_PINS = _without(DefectCode.SHARED_HANDLE)
 OLD_CALLS = _without(DefectCode.DMABUF_CALLS)

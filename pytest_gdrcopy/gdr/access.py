@@ -25,16 +25,19 @@ class Probe:
         """Whether every page raised a signal."""
         return all(isinstance(sample, signal.Signals) for sample in self.samples.values())
 
+    def showing(self, content: int | Bytes) -> list[int]:
+        """The offsets that hold `content`: a byte's value, or all the bytes."""
+        words = [(offset, sample) for offset, sample in self.samples.items() if isinstance(sample, bytes)]
+        if isinstance(content, int):
+            return [offset for offset, word in words if word.count(content) == len(word)]
+        return [offset for offset, word in words if word == content[offset : offset + len(word)]]
+
     def shows(self, content: int | Bytes) -> bool:
         """Whether all pages hold `content` (a byte's value, or all the bytes), or else none does.
 
         A mapping that shows it only in part is wrong whichever answer was expected, so that raises.
         """
-        showing = [
-            offset
-            for offset, sample in self.samples.items()
-            if isinstance(sample, bytes) and sample == _expected(content, offset, len(sample))
-        ]
+        showing = self.showing(content)
         if 0 < len(showing) < len(self.samples):
             other = min(self.samples.keys() - showing)
             raise AssertionError(
@@ -60,10 +63,6 @@ def probe(address: int, size: int) -> Probe:
 
     _native.under_one_guard(sample_each_page)
     return Probe(samples)
-
-
-def _expected(content: int | Bytes, offset: int, size: int) -> bytes:
-    return bytes([content] * size if isinstance(content, int) else content[offset : offset + size])
 
 
 def _describe(sample: bytes | signal.Signals) -> str:

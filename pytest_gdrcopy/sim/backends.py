@@ -127,7 +127,7 @@ class Dmabuf:
         return handle
 
     def unpin(self, handle: Handle) -> None:
-        if handle.mapping_type:
+        if handle.mapping_type and LibraryFault.UNPIN_DOES_NOT_UNMAP not in self._device.faults:
             self._device.munmap(*handle.vma)
         os.close(handle.number)
 

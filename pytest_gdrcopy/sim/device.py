@@ -49,6 +49,8 @@ class SimDevice(Ioctls):
             size = self.world.page_size
         for other in self.store.open_files() if DriverFault.MAP_HITS_OTHER_PROCESSES in self.faults else []:
             self._wipe(other.pins if other.owner != os.getpid() else [])
+        if DriverFault.REFUSED_FORK_DISTURBS in self.faults:
+            self._forget_mappings_if_foreign(fd)
         with self.file(fd, DriverFault.FOREIGN_MMAP_ALLOWED) as state:
             handle = offset // self.world.page_size
             pin = self.find(state, handle)
@@ -57,8 +59,10 @@ class SimDevice(Ioctls):
                 self.refuse(errno.EINVAL)
             if DriverFault.LARGE_MAPS_FAIL in self.faults and (size > 4 * MIB or len(state.pins) > 8):
                 raise refusal(errno.EAGAIN)
+            if self.flavor.dynamic_bar1 and any(_straddles(pin.offset, size, other) for other in state.pins):
+                raise refusal(errno.EAGAIN)
             address = self.map_memory(fd, size, pin.offset)
-            if DriverFault.MAPPING_IS_INHERITED not in self.faults:
+            if not (self.flavor.inherits_mappings or DriverFault.MAPPING_IS_INHERITED in self.faults):
                 hide_from_forks(address, size)
             self._vmas[address] = state.slot, handle
             pin.vma, pin.mapping_type = (address, size), pin.wanted_type or self.default_type(pin)
@@ -117,7 +121,19 @@ class SimDevice(Ioctls):
         elif DriverFault.PERSISTENT_MAPPING_REVOKED in self.faults:
             self.revoke(pin)
 
+    def _forget_mappings_if_foreign(self, fd: int) -> None:
+        state = self.store.load(position(fd))
+        for pin in state.pins if state.owner != os.getpid() else []:
+            pin.mapping_type, pin.vma = 0, None
+        self.store.save(state)
+
     def _wipe(self, pins: list[PinState]) -> None:
         """Another process's page tables are out of our reach, so a fault wipes what they show instead."""
         for pin in pins:
             ctypes.memset(self.world.vram.view + pin.offset, 0, pin.size)
+
+
+def _straddles(start: int, size: int, other: PinState) -> bool:
+    """Linux refuses a range of which only a part already has a cache type, as that of a live mapping has."""
+    first, end = other.offset, other.offset + (other.vma[1] if other.vma else 0)
+    return max(start, first) < min(start + size, end) and not first <= start <= end - size

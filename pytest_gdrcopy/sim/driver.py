@@ -1,5 +1,6 @@
 """gdrdrv: its ioctls, with the known defects of each release and the faults that can be planted."""
 
+import ctypes
 import errno
 import os
 import threading
@@ -77,7 +78,8 @@ class Ioctls:
         pin.mapping_type, pin.vma = 0, None
 
     def default_type(self, pin: PinState) -> int:
-        if self.flavor.coherent and (not pin.forced_pcie or DriverFault.FORCE_PCIE_IGNORED in self.faults):
+        cached = self.flavor.coherent and (self.flavor.built_for or self.flavor.module) == "open"
+        if cached and (not pin.forced_pcie or DriverFault.FORCE_PCIE_IGNORED in self.faults):
             return CACHE
         return DEVICE if self.flavor.device_mappings else WC
 
@@ -121,10 +123,19 @@ class Ioctls:
         state.next_handle += 1 if DriverFault.HANDLES_OVERLAP in self.faults else max(1, length // self.world.page_size)
         if DriverFault.HANDLES_WRAP in self.faults:
             state.next_handle %= GIB // self.world.page_size
+        self._spoil_new_pin(state, pin)
         state.pins.insert(0, pin)
         if self.flavor.persistent and DriverFault.PIN_HOLDS_NOTHING not in self.faults:
             self.world.vram.hold(fd, *held)
         return (pin.handle,)
+
+    def _spoil_new_pin(self, state: FileState, pin: PinState) -> None:
+        if DriverFault.OLD_PIN_IS_REUSED in self.faults:
+            pin.offset = next((old.offset for old in state.pins if old.address == pin.address), pin.offset)
+        if DriverFault.OLD_PINS_ARE_EVICTED in self.faults and sum(old.size for old in state.pins) > 64 * MIB:
+            self.revoke(state.pins[-1])
+        if DriverFault.PINS_START_A_PAGE_LATE in self.faults and pin.handle:
+            pin.offset += GPU_PAGE
 
     def _unpin(self, fd: int, state: FileState, handle: int) -> tuple[()]:
         pin = self.find(state, handle)
@@ -138,6 +149,8 @@ class Ioctls:
         state.pins = [other for other in state.pins if other is not pin]
         for other in state.pins if DriverFault.UNPIN_REVOKES_OTHERS in self.faults else []:
             self.revoke(other)
+        if DriverFault.UNPIN_CLEARS_MEMORY in self.faults:
+            ctypes.memset(self.world.vram.view + pin.offset, 0, GPU_PAGE)
         if DriverFault.UNPIN_LEAKS in self.faults:
             self.leak([pin])
         if pin.block[1] and all(other.block != pin.block for other in state.pins):
@@ -149,7 +162,7 @@ class Ioctls:
 
     def _callback_flag(self, fd: int, state: FileState, handle: int, _: int) -> tuple[int]:
         pin = self.find(state, handle)
-        flag = pin.revoked
+        flag = pin.revoked and DriverFault.CALLBACK_FLAG_NEVER_SET not in self.faults
         if DriverFault.CALLBACK_FLAG_CLEARS in self.faults:
             pin.revoked = False
         return (int(flag or (DriverFault.CALLBACK_FLAG_WHILE_MAPPED in self.faults and bool(pin.vma))),)

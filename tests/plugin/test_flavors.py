@@ -1,5 +1,7 @@
 """No false failure on any kind of healthy node, and no harm to a defective one."""
 
+from pathlib import Path
+
 import pytest
 
 from pytest_gdrcopy.sim.flavors import FLAVORS, HEALTHY
@@ -8,23 +10,39 @@ from ..running import run_suite
 
 # The copy routines never learn the flavor, and take most of the time.
 WITHOUT_SWEEPS = "-k", "not test_copy_routines.py and not mebibytes and not data_survives"
+OTHERS = "worn", "hidden-jobs", "dynamic-bar1", "next-release"
 
 
-@pytest.mark.parametrize("name", [*HEALTHY, "2.5.2", "2.5.2-traditional", "2.4.4-persistent", "worn", "hidden-jobs"])
+@pytest.mark.parametrize("name", [*HEALTHY, "2.5.2", "2.5.2-traditional", "2.4.4-persistent", *OTHERS])
 def test_a_healthy_node_passes(tmp_path, name):
     whole = "--gdr-capacity", "--gdr-allow-unsafe"
     last_gpu = f"--gdr-gpu={FLAVORS[name].gpus - 1}"
-    result = run_suite(tmp_path, f"--gdr-sim={name}", last_gpu, *(whole if name == "dmabuf" else WITHOUT_SWEEPS))
+    metered = ["-p", "pin_meter"] * (name in ("persistent", "traditional"))
+    selection = whole if name == "dmabuf" else WITHOUT_SWEEPS
+    result = run_suite(
+        tmp_path, f"--gdr-sim={name}", last_gpu, *selection, *metered, PYTHONPATH=str(Path(__file__).parent)
+    )
     assert (result.status, result.report["verdict"], result.report["simulated"]) == (0, "pass", True), result
     assert len(result.cases("passed")) >= 150
     assert "warnings summary" not in result.output
     (flavor,) = result.report["node"]["flavors"]
     assert flavor["mapping_mode"] == ("persistent" if FLAVORS[name].persistent else "traditional")
+    if name == "dynamic-bar1":
+        assert "gdrdrv-overlapping-pins" in result.codes("warning")
+        assert any("test_overlapping_pins" in case for case in result.cases("tolerated"))
+    if name == "next-release":
+        assert "gdrdrv-inherited-on-fork" in result.codes("warning")
+        assert not any("does_not_inherit" in case for case in result.cases("passed"))
 
 
-def test_the_soak_passes_in_both_modes(tmp_path):
+def test_the_mixed_mappings_need_a_gpu_that_is_mapped_cached(tmp_path):
+    result = run_suite(tmp_path, "--gdr-sim=coherent,coherent-wc", "-k", "write_combined_mappings_agree and vmm")
+    assert [case["outcome"] for case in result.report["cases"]] == ["passed", "not_applicable"], result
+
+
+def test_the_soak_passes_in_both_modes_and_where_overlapping_pins_are_refused(tmp_path):
     soak = "--gdr-level=extended", "-k", "match_the_model and vmm", "--gdr-seed=7"
-    result = run_suite(tmp_path, "--gdr-sim=persistent,traditional", *soak)
+    result = run_suite(tmp_path, "--gdr-sim=dynamic-bar1,traditional", *soak)
     assert (result.status, len(result.cases("passed"))) == (0, 2), result
 
 

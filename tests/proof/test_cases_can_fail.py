@@ -1,64 +1,74 @@
-"""Each fault fails the run, and each case is failed by a fault."""
+"""Each fault fails the run with one finding that explains it, and each case is failed at its claim by a fault."""
 
 import re
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pytest_gdrcopy.sim.faults import FAULTS
-
-from ..running import PYTEST, run, run_suite
-from .expectations import AIMS, CAUSES
+from .aims import AIMS
+from .forked_runs import run_all
+from .planting import AT_CLAIM, selects
 
 pytestmark = pytest.mark.xdist_group("proof")
 
-EVERYTHING = "--gdr-level=extended", "--gdr-allow-unsafe", "--gdr-capacity", "--gdr-consumers=all"
+EVERYTHING = "--gdr-level=extended", "--gdr-allow-unsafe", "--gdr-capacity"
+SCREEN = 50
+# A bare assertion, a list of booleans, bytes as Python writes them, a run of hexadecimal digits, an object's repr
+UNREADABLE = re.compile(r"assert |AssertionError|\[(True|False)|b'|bytearray|\b[0-9a-f]{16}|<\w+ ")
+each_aim = pytest.mark.parametrize("aim", AIMS, ids=lambda aim: aim.id)
 
 
-def without_target(case):
-    return re.sub(r"gpu0-(force-pcie|[^-\]]+)-?", "", case)
+def without_target(case, flavor="persistent"):
+    return re.sub(rf"gpu0-{re.escape(flavor)}-?", "", case)
 
 
-def collect(folder, *arguments):
-    lines = run(folder, *PYTEST, "--gdr-sim=persistent", "--collect-only", "-q", *arguments).output.splitlines()
-    return {without_target(line) for line in lines if "::" in line}
+def planted(aim):
+    timeout = 1 if aim.finding == "case-hung" else 120
+    options = f"--gdr-sim={aim.flavor}", f"--gdr-fault={aim.fault}", "--gdr-gpu=0", f"--gdr-timeout={timeout}"
+    consumers = ["--gdr-consumers=all"] * aim.consumers
+    return [*options, *EVERYTHING, *consumers], aim.cases.split()
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    folders = {row: tmp_path_factory.mktemp("fault") for row in AIMS}
-
-    def plant(row):
-        fault, flavor, words = row
-        patience = 0.5 if fault == "copy-hangs" else 60
-        options = f"--gdr-sim={flavor}", f"--gdr-fault={fault}", "--gdr-gpu=0", f"--gdr-timeout={patience}"
-        return run_suite(folders[row], *options, *EVERYTHING, "--tb=line", "-k", " or ".join(words.split()))
-
-    with ThreadPoolExecutor(3) as pool:
-        return dict(zip(AIMS, pool.map(plant, AIMS), strict=True))
+    listing = ["--gdr-sim=persistent", "--collect-only", "-q"]
+    lists = {"standard": (listing, []), "everything": ([*listing, *EVERYTHING], [])}
+    return run_all(tmp_path_factory.mktemp("proof"), lists | {aim: planted(aim) for aim in AIMS})
 
 
-@pytest.fixture(scope="module")
-def standard(tmp_path_factory):
-    cases = collect(tmp_path_factory.mktemp("collect"))
-    return {case for case in cases if not re.search("test_consumers|only_once|another_pin\\[", case)}
+def listed(result):
+    return {without_target(line) for line in result.output.splitlines() if "::" in line}
 
 
-def test_every_fault_is_tried():
-    assert {fault for faults, _, _ in AIMS for fault in faults.split(",")} | CAUSES.keys() == FAULTS.keys()
+def failed_at_claim(result):
+    return {case["id"] for case in result.report["cases"] if AT_CLAIM in (case.get("properties") or {})}
 
 
-@pytest.mark.parametrize("row", AIMS, ids=lambda row: f"{row[0]}-on-{row[1]}")
-def test_a_fault_fails_a_case_that_runs_by_default(runs, standard, row):
-    result = runs[row]
+@each_aim
+def test_a_fault_fails_the_cases_that_it_is_aimed_at(runs, aim):
+    result = runs[aim]
     assert (result.status, result.report["verdict"]) == (1, "fail"), result
-    assert standard & set(map(without_target, result.cases("failed"))), result
+    applied = {case["id"] for case in result.report["cases"] if case["outcome"] != "not_applicable"}
+    assert [name for name in aim.cases.split() if not any(selects(name, case) for case in applied)] == []
+    assert applied - (failed_at_claim(result) if aim.at_claim else set(result.cases("failed"))) == set(), result
+    by_default = {case for case in listed(runs["standard"]) if not re.search("test_consumers|only_once", case)}
+    assert aim.consumers or by_default & {without_target(case, aim.flavor) for case in applied}
 
 
-def test_each_case_is_failed_by_a_fault(runs, tmp_path):
-    failed = {without_target(case) for result in runs.values() for case in result.cases("failed")}
-    # No release is free of the defect that this one shows, so its failure is tolerated.
-    failed |= {without_target(case) for result in runs.values() for case in result.cases("tolerated")}
-    everything = collect(tmp_path, *EVERYTHING)
+@each_aim
+def test_a_fault_gives_one_finding_that_explains_it(runs, aim):
+    result = runs[aim]
+    assert result.codes("error") == [aim.finding], result
+    (finding,) = (each for each in result.report["findings"] if each["severity"] == "error")
+    assert sorted(finding["cases"]) == sorted(result.cases("failed"))
+    assert all(finding[part] for part in ("evidence", "pci_address", "impact", "consequence", "remedy"))
+    assert not UNREADABLE.search(finding["evidence"])
+    assert finding["title"] in result.report["reason"]
+    assert all(part in result.output for part in (finding["evidence"], finding["consequence"]))
+    assert len(result.output.splitlines()) <= SCREEN, result
+
+
+def test_each_case_is_failed_at_its_claim(runs):
+    proven = {without_target(case, aim.flavor) for aim in AIMS for case in failed_at_claim(runs[aim])}
+    everything = listed(runs["everything"])
     assert len(everything) > 150
-    assert sorted(everything - failed) == []
+    assert sorted(everything - proven) == []

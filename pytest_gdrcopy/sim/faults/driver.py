@@ -39,6 +39,7 @@ class DriverFault(Fault):
         "pin-holds-nothing", PERSISTENT_GDRDRV, "a persistent pin's memory goes to the next allocation"
     )
     CALLBACK_FLAG_CLEARS = Spec("callback-flag-clears", TRADITIONAL, "reading the callback flag clears it")
+    CALLBACK_FLAG_NEVER_SET = Spec("callback-flag-never-set", TRADITIONAL, "a free does not set the callback flag")
     CALLBACK_FLAG_WHILE_MAPPED = Spec(
         "callback-flag-while-mapped", GDRDRV, "the callback flag is set whenever the pin is mapped"
     )
@@ -73,3 +74,16 @@ class DriverFault(Fault):
     )
     REQUESTED_TYPE_STICKS = Spec("requested-type-sticks", COHERENT, "a requested mapping type outlasts its mapping")
     FORCE_PCIE_IGNORED = Spec("force-pcie-ignored", FORCE_PCIE, "a forced pin is still mapped as cached")
+    REFUSED_FORK_DISTURBS = Spec(
+        "refused-fork-disturbs", GDRDRV, "a child's refused mmap makes the driver forget a mapping", public=False
+    )
+    OLD_PIN_IS_REUSED = Spec(
+        "old-pin-is-reused", PERSISTENT_GDRDRV, "a pin gets the pages of an older one at its address", public=False
+    )
+    OLD_PINS_ARE_EVICTED = Spec(
+        "old-pins-are-evicted", GDRDRV, "the oldest mapping is revoked once 64 MiB are pinned", public=False
+    )
+    PINS_START_A_PAGE_LATE = Spec(
+        "pins-start-a-page-late", GDRDRV, "a connection's later pins show the page after their own", public=False
+    )
+    UNPIN_CLEARS_MEMORY = Spec("unpin-clears-memory", GDRDRV, "an unpin zeroes the pin's first page", public=False)

@@ -40,3 +40,6 @@ class LibraryFault(Fault):
         "dmabuf-cannot-be-forced", LIBGDRAPI_2_6_ON_GDRDRV, "GDRCOPY_USE_DMABUF_MMAP=1 is ignored"
     )
     WRONG_TYPE_NAMES = Spec("wrong-type-names", LIBGDRAPI_2_5, "each mapping type has another's name")
+    UNPIN_DOES_NOT_UNMAP = Spec(
+        "unpin-does-not-unmap", DMA_BUF, "an unpin leaves a live mapping in place", public=False
+    )

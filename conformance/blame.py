@@ -1,0 +1,46 @@
+"""When data is wrong, find the part that is at fault: CUDA, the mapping's pages, or the library's copy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pytest_gdrcopy.cuda import Buffer
+from pytest_gdrcopy.gdr import Mapping, MappingFault
+from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.findings import Defect
+from pytest_gdrcopy.symptoms.failures import Symptom
+
+from .checks import assert_shows
+
+_WORD = 8
+
+
+@contextmanager
+def through(mapping: Mapping, buffer: Buffer, *, copies: bool = True) -> Iterator[None]:
+    """The block moves the buffer's data through the mapping: with libgdrapi's copies, or else by plain accesses."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except (Symptom, MappingFault) as failure:
+        _try_without_the_library(mapping, buffer)
+        raise Defect(CaseCode.COPY_ROUTINE_BUG if copies else CaseCode.WRONG_DATA, str(failure)) from None
+
+
+def _try_without_the_library(mapping: Mapping, buffer: Buffer) -> None:
+    """It stores only after the loads have shown that the pages are ours."""
+    __tracebackhide__ = True
+    start = mapping.pin.address - buffer.address
+    if not 0 <= start <= buffer.size - mapping.size:  # rounded out, so part of it is not ours to write
+        return
+    first, second = pattern(mapping.size, seed=3), pattern(mapping.size // _WORD * _WORD, seed=4)
+    buffer.write(first, start)
+    if wrong := difference(buffer.read(mapping.size, start), first):
+        raise Defect(CaseCode.CUDA_COPY_WRONG, f"what cuMemcpy wrote and read back is wrong: {wrong}")
+    probe = mapping.probe()
+    assert_shows(probe, first, "read by plain loads", CaseCode.MAPPING_LOST if probe.signals else CaseCode.WRONG_PAGES)
+    if wrong := difference(mapping.load(len(second)), first[: len(second)]):
+        raise Defect(CaseCode.WRONG_DATA, f"what plain loads read is wrong: {wrong}")
+    mapping.store(second)
+    mapping.load(min(_WORD, len(second)))  # a read makes posted writes arrive
+    if wrong := difference(buffer.read(len(second), start), second, first[: len(second)]):
+        raise Defect(CaseCode.WRONG_DATA, f"what plain stores wrote is wrong: {wrong}")
