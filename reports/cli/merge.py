@@ -1,23 +1,33 @@
 """`pytest-gdrcopy merge`: one fleet report from many nodes' reports."""
 
 import argparse
+import contextlib
+import functools
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
+from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.results.verdict import EXIT_STATUS
 from pytest_gdrcopy.text import printable
 
-from .. import publish as writer
+from .. import publish
 from ..fleet import files as fleet_files
+from ..fleet.baseline import is_fleet_baseline
 from ..fleet.hostlist import expected_hosts
-from ..fleet.verdict import Fleet, LoadedReports
+from ..fleet.reading import Reader
+from ..fleet.summary import summary
+from ..fleet.verdict import Request, judge_fleet
 from ..storage.errors import InputError
+from ..storage.loading import load_report
 
-_NOT_REPORTS = {"benchmarks.json", fleet_files.JSON}
-_MOST_LINES = 10
+_NOT_REPORTS = {publish.BENCHMARKS, fleet_files.JSON}
+_AGE = re.compile(r"([0-9]{1,6}(?:[.][0-9]+)?) ?([mhdw])")
+_AGE_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,27 +40,78 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="HOSTS",
         help="hosts that must have reported: a file of them, or a list such as 'gpu[001-128],login1'",
     )
-    parser.add_argument("--latest", action="store_true", help="count only each node's newest run, not all")
+    parser.add_argument("--latest", action="store_true", help="set aside a run that a later one of its node repeats")
+    parser.add_argument("--max-age", type=_age, metavar="AGE", help="count no pass older than this, such as 12h or 7d")
+    parser.add_argument("--policy", type=Path, metavar="FILE", help="judge the reports again by this policy")
+    parser.add_argument("--baseline", type=Path, metavar="REPORT", help="judge their figures again against this one")
+    parser.add_argument("--anonymize", action="store_true", help="leave out host names, serial numbers and paths")
     parser.add_argument("--fail-on-slow", action="store_true", help="fail on slow outliers, not only list them")
 
 
 def run(options: argparse.Namespace) -> int:
-    expected = expected_hosts(options.expect)
-    if (options.output / writer.JSON).exists():
-        raise InputError(f"{options.output}: holds a run, whose junit.xml would be lost; give -o another folder")
-    options.output.mkdir(parents=True, exist_ok=True)
-    for name in fleet_files.FILES:  # a merge that is killed must not leave the last one's verdict
-        (options.output / name).unlink(missing_ok=True)
+    output = options.output
+    _check_output(output, options.baseline)
+    # A merge that is killed, or is given a bad policy, must not leave the last one's verdict.
+    for name in fleet_files.VERDICTS:
+        (output / name).unlink(missing_ok=True)
+    request = Request(
+        now=_now(),
+        expected=expected_hosts(options.expect),
+        latest=options.latest,
+        max_age=options.max_age,
+        fail_on_slow=options.fail_on_slow,
+        anonymize=options.anonymize,
+        policy=options.policy,
+        baseline=options.baseline,
+    )
+    reader = Reader(output, frozenset(options.paths), _judge_again(request), with_coverage=options.latest)
+    output.mkdir(parents=True, exist_ok=True)
+    for name in fleet_files.RERUN, fleet_files.BASELINE:  # only now: --expect may have named the first
+        (output / name).unlink(missing_ok=True)
 
-    loaded = LoadedReports()
-    named = set(options.paths)
-    for file in _with_progress(_find_reports(options.paths, loaded.damaged)):
-        loaded.read(file, named=file in named)
-    fleet = Fleet(loaded, expected, latest=options.latest, fail_on_slow=options.fail_on_slow)
-    fleet_files.write_fleet(fleet, options.output)
-    for line in [*_summary(fleet), f"wrote {options.output / fleet_files.HTML}"]:
+    unreadable: dict[str, str] = {}
+    files = _find_reports(options.paths, unreadable)
+    loaded = reader.read_all(files, _progress(len(files)))
+    loaded.damaged |= unreadable
+    fleet, baseline = judge_fleet(loaded, request)
+    fleet_files.write_fleet(fleet, baseline, output, anonymized=options.anonymize)
+    for line in [*summary(fleet), f"wrote {output / fleet_files.HTML}"]:
         print(printable(line).replace("\n", " "))
     return EXIT_STATUS[fleet.verdict]
+
+
+def _now() -> datetime:
+    return datetime.now(timezone.utc)
+
+
+def _age(text: str) -> timedelta:
+    match = _AGE.fullmatch(text.strip())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an age, such as 90m, 12h, 7d or 2w")
+    return timedelta(**{_AGE_UNITS[match[2]]: float(match[1])})
+
+
+def _check_output(folder: Path, baseline: Path | None) -> None:
+    """Refuse a folder in which something of the user's would be written over."""
+    advice = "give -o another folder"
+    if (folder / publish.JSON).exists():
+        raise InputError(f"{folder}: holds a run, whose junit.xml would be lost; {advice}")
+    if (old := folder / fleet_files.BASELINE).exists():
+        if baseline and os.path.realpath(baseline) == os.path.realpath(old):
+            raise InputError(f"{old}: the new fleet's baseline would replace it; {advice}")
+        with contextlib.suppress(InputError):
+            if is_fleet_baseline(load_report(old)):
+                return
+        raise InputError(f"{old}: was not made by merge, and would be lost; {advice}")
+
+
+def _judge_again(request: Request) -> Callable[[Report], None] | None:
+    if not (request.policy or request.baseline):
+        return None
+    from ..gate import Gate
+    from ..gate.again import judge_again
+
+    return functools.partial(judge_again, Gate.load(request.policy, request.baseline, None))
 
 
 def _find_reports(paths: Sequence[Path], damaged: dict[str, str]) -> list[Path]:
@@ -74,42 +135,22 @@ def _search(top: Path, unreadable: Callable[[OSError], None]) -> Iterator[Path]:
         real = os.path.realpath(folder)
         folders[:] = [] if real in visited else sorted(name for name in folders if not name.startswith("."))
         visited.add(real)
-        if writer.HTML in names and writer.JSON not in names:
-            yield Path(folder, writer.JSON)  # it was lost, which reading it will tell
+        if publish.HTML in names and publish.JSON not in names:
+            yield Path(folder, publish.JSON)  # it was lost, which reading it will tell
         for name in sorted(names):
             if name.endswith(".json") and not name.startswith(".") and name not in _NOT_REPORTS:
                 yield Path(folder, name)
 
 
-def _with_progress(files: Sequence[Path]) -> Iterator[Path]:
+def _progress(total: int) -> Callable[[int], None]:
     """One line that changes on a terminal, and a line now and then in a log."""
     end, interval = ("\r", 0.1) if sys.stderr.isatty() else ("\n", 2.0)
     shown = time.monotonic()
-    for done, file in enumerate(files):
-        if time.monotonic() - shown >= interval:
+
+    def show(done: int) -> None:
+        nonlocal shown
+        if done == total or time.monotonic() - shown >= interval:
             shown = time.monotonic()
-            print(f"read {done} of {len(files)} files", end=end, file=sys.stderr, flush=True)
-        yield file
-    print(f"read {len(files)} of {len(files)} files", file=sys.stderr, flush=True)
+            print(f"read {done} of {total} files", end="\n" if done == total else end, file=sys.stderr, flush=True)
 
-
-def _summary(fleet: Fleet) -> Iterator[str]:
-    topics = {
-        "missing": [_some(fleet.missing)] if fleet.missing else [],
-        "damaged": list(fleet.loaded.damaged.values()),
-        "cause": [f"{cause.weight}: {cause.title[:200]}: {_some(cause.nodes)}" for cause in fleet.causes],
-        "IMEX": [f"{_some(one.nodes)}: {one.difference[:200]}" for one in fleet.imex_mismatches],
-        "slow": [f"{node}: {fleet_files.describe_outlier(rows[0])}" for node, rows in fleet.slow.items()],
-        "drift": [f"{one.component} is {_some(list(one.nodes))} on {one.hardware}" for one in fleet.drift],
-        "repeated": [f"{node}: each of these counts: {_some(files)}" for node, files in fleet.repeated.items()],
-        "ignored": [f"{file}: not a report" for file in fleet.loaded.ignored],
-    }
-    for topic, lines in topics.items():
-        yield from (f"{topic:9}{line}" for line in lines[:_MOST_LINES])
-        if len(lines) > _MOST_LINES:
-            yield f"{topic:9}and {len(lines) - _MOST_LINES} more"
-    yield f"{fleet.verdict.upper()}{' (SIMULATED)' if fleet.simulated else ''}: {fleet.reason}"
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    return show

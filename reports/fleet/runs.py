@@ -1,49 +1,53 @@
-"""What a fleet keeps of one node's run. A thousand whole reports would not fit in memory."""
+"""What a fleet keeps of one node's run. Thousands of whole reports would not fit in memory."""
 
-import sys
-from collections import Counter
-from collections.abc import Iterator
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
+from pytest_gdrcopy.results.facts import GpuFacts
 from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import counting
 from pytest_gdrcopy.results.measurements import Measurement
-from pytest_gdrcopy.results.report import Outcome, Report, Verdict, claim_of, gravest
+from pytest_gdrcopy.results.report import Outcome, Report, claim_in, claim_of, gravest
 from pytest_gdrcopy.units import mib_per_second
 
-from ..causes import Cause, causes_of
-from ..environment import cluster_uuids, flavor_label, hardware, versions
+from ..causes import Cause, causes_of, explanations_of
+from ..environment import flavor_label, hardware, versions
+from .coverage import Coverage
+from .document import Kind, Run
 
-Kind = Literal["hardware", "simulated", "imported"]
-HEADLINES = ("write_latency_ns", "write_mib_per_s", "read_latency_ns", "read_mib_per_s")
+# Each figure's operation.
+HEADLINES = {"write_latency_ns": WRITE, "write_mib_per_s": WRITE, "read_latency_ns": READ, "read_mib_per_s": READ}
 
 
-@dataclass(eq=False)
-class NodeRun:
-    name: str
-    hostname: str | None
-    host_names: list[str]  # what --expect may call it: a run over ssh names a host as the user did
-    file: str
-    kind: Kind
-    started: str | None
-    verdict: Verdict
-    reason: str
-    hardware: str
-    flavors: list[str]
-    versions: dict[str, str]
-    outcomes: dict[Outcome, int]
+class Gpu(NamedTuple):
+    ordinal: int
+    model: str
+    uuid: str | None
+    pci_address: str | None
+    serial: str | None
+    cluster_uuid: str | None
+    clique: int | None
+
+
+@dataclass(eq=False, kw_only=True)
+class NodeRun(Run):
+    """With what is needed to judge the fleet, and is not published."""
+
+    host_names: list[str]  # what --expect may call it, the scheduler's name first
+    server: str | None  # its model
+    serial: str | None
+    visible_gpus: int
+    gpus: list[Gpu]
+    failed_gpus: dict[int, list[str]]  # the keys of each one's causes
     causes: list[Cause]
-    claims: dict[str, dict[str, Outcome]]  # flavor -> claim -> its gravest outcome
-    gpu_uuids: set[str]
-    cluster_uuids: list[str]
-    imex_node_list: list[str] | None
-    headlines: dict[str, float]
-    checks: Counter[str]  # how many cases each claim had, and each rule and the benchmarks once
-    failed_checks: set[str]
-    superseded: bool = False
+    claims: frozenset[tuple[str, str, Outcome]]  # a flavor, a claim, and its worst outcome there
+    imex_node_list: tuple[str, ...] | None
+    coverage: Coverage | None = None  # only for --latest
 
     def start_time(self) -> datetime | None:
         try:
@@ -52,46 +56,56 @@ class NodeRun:
             return None
         return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
 
+    def gpu(self, ordinal: int | None) -> Gpu:
+        return next((gpu for gpu in self.gpus if gpu.ordinal == ordinal), None) or _gpu(GpuFacts(-1))
+
+    def published(self) -> Run:
+        return Run(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Run)})
+
 
 def summarize(part: Report, file: Path) -> NodeRun:
-    node = part.node
+    node, scope = part.node, part.scope
+    assert scope
     kind: Kind = "imported" if part.source == "import" else "simulated" if part.simulated else "hardware"
-    name = node.name
-    if kind == "simulated" and node.hostname and node.hostname not in name:
-        name += f"@{node.hostname}"  # every host's simulator gives its nodes the same names
-    causes, checks = causes_of(part), list(_checks(part))
-    for cause in causes:
-        cause.nodes = [name]
+    name, host = node.name, node.name.partition("/")[0]  # a simulated run over ssh is HOST/sim-FLAVOR
+    if kind == "simulated" and name.startswith("sim-") and node.hostname and node.hostname not in name:
+        name, host = f"{name}@{node.hostname}", node.hostname  # every host's simulator gives the same names
     return NodeRun(
         name=name,
         hostname=node.hostname,
-        host_names=list(filter(None, [name, node.name.partition("/")[0], node.hostname])),
+        host_names=list(dict.fromkeys(filter(None, [host, name, node.name, node.hostname]))),
         file=str(file),
         kind=kind,
         started=part.started,
         verdict=part.verdict,
         reason=part.reason,
+        level=scope.level,
+        partial=scope.partial or scope.level == "doctor",
         hardware=marked(hardware(node), kind),
+        server=node.model,
+        serial=node.serial,
         flavors=[marked(flavor_label(flavor), kind) for flavor in node.flavors],
         versions=versions(node),
-        outcomes=dict(Counter(case.outcome for case in part.cases)),
-        causes=causes,
+        outcomes=dict(Counter([case.outcome for case in part.cases])),
+        causes=causes_of(part),
         claims=_claims(part, kind),
-        gpu_uuids={gpu.uuid for gpu in node.gpus if gpu.uuid},
-        cluster_uuids=cluster_uuids(node),
-        imex_node_list=_interned(node.imex.node_list) if node.imex else None,
+        visible_gpus=node.visible_gpus or len(node.gpus),
+        gpus=[_gpu(gpu) for gpu in node.gpus],
+        failed_gpus=_failed_gpus(part) if part.verdict == "fail" else {},
+        imex_node_list=tuple(node.imex.node_list) if node.imex and node.imex.node_list is not None else None,
         headlines=_headlines(part.measurements),
-        checks=Counter(name for name, _ in checks),
-        failed_checks={name for name, failed in checks if failed},
     )
 
 
-def _checks(part: Report) -> Iterator[tuple[str, bool]]:
-    """The name of each check, and whether it failed."""
-    yield from ((sys.intern(claim_of(case)), case.outcome == "failed") for case in part.cases)
-    yield from ((rule.id, rule.outcome == "failed") for rule in part.rules)
-    if part.measurements:  # some errors show only in them
-        yield "benchmarks", bool(counting(part.findings, "error"))
+def by_node(runs: Iterable[NodeRun]) -> dict[str, list[NodeRun]]:
+    found = defaultdict(list)
+    for run in runs:
+        found[run.name].append(run)
+    return dict(found)
+
+
+def names_of(runs: Iterable[NodeRun]) -> list[str]:
+    return sorted({run.name for run in runs})
 
 
 def marked(label: str, kind: Kind) -> str:
@@ -99,29 +113,46 @@ def marked(label: str, kind: Kind) -> str:
     return label if kind == "hardware" else f"{kind.upper()} {label}"
 
 
-def _interned(addresses: list[str] | None) -> list[str] | None:
-    return addresses and [sys.intern(address) for address in addresses]  # every node lists every other
+def _gpu(gpu: GpuFacts) -> Gpu:
+    fabric = gpu.fabric
+    place = (fabric.cluster_uuid.lower(), fabric.clique) if fabric and fabric.cluster_uuid else (None, None)
+    return Gpu(gpu.ordinal, gpu.name, gpu.uuid, gpu.pci_address, gpu.serial, *place)
 
 
-def _claims(part: Report, kind: Kind) -> dict[str, dict[str, Outcome]]:
-    labels = {flavor.name: flavor_label(flavor) for flavor in part.node.flavors}
-    claims: dict[str, dict[str, Outcome]] = {}
-    seen = dict.fromkeys((case.flavor, claim_of(case), case.outcome) for case in part.cases)
-    for flavor, claim, outcome in seen:
-        for label in [labels.get(flavor, flavor)] if flavor else labels.values() or ["no flavor"]:
-            column = claims.setdefault(marked(label, kind), {})
-            column[sys.intern(claim)] = gravest([outcome, column.get(claim, outcome)])
-    return claims
+def _failed_gpus(part: Report) -> dict[int, list[str]]:
+    explanations = explanations_of(part)
+    blamed = [(finding.gpu, f"doctor::{finding.code}") for finding in counting(part.findings, "error")]
+    for case in part.cases:
+        if case.outcome == "failed":
+            finding = explanations.get(case.id)
+            blamed.append((case.gpu, f"doctor::{finding.code}" if finding else claim_of(case)))
+    blamed += [(gpu, rule.id) for rule in part.rules if rule.outcome == "failed" for gpu in rule.gpus]
+    found: dict[int, list[str]] = {}
+    for gpu, key in dict.fromkeys(blamed):
+        if gpu is not None:
+            found.setdefault(gpu, []).append(key)
+    return found
+
+
+def _claims(part: Report, kind: Kind) -> frozenset[tuple[str, str, Outcome]]:
+    labels = {flavor.name: marked(flavor_label(flavor), kind) for flavor in part.node.flavors}
+    every_label = list(labels.values()) or [marked("no flavor", kind)]
+    cells: dict[tuple[str, str], Outcome] = {}
+    for flavor, claim, outcome in {(case.flavor, claim_in(case.id), case.outcome) for case in part.cases}:
+        for label in [labels.get(flavor) or marked(flavor, kind)] if flavor else every_label:
+            other = cells.get((label, claim))
+            cells[label, claim] = gravest([outcome, other]) if other else outcome
+    return frozenset((*cell, outcome) for cell, outcome in cells.items())
 
 
 def _headlines(measurements: list[Measurement]) -> dict[str, float]:
     """Each GPU's best latency and best bandwidth, and of those the worst."""
     figures = {}
     for direction, name in ("write", WRITE), ("read", READ):
-        by_gpu: dict[int | None, list[Measurement]] = {}
+        by_gpu: dict[int | None, list[Measurement]] = defaultdict(list)
         for row in measurements:
             if row.name == name:
-                by_gpu.setdefault(row.gpu, []).append(row)
+                by_gpu[row.gpu].append(row)
         if gpus := by_gpu.values():
             latency = max(min(row.median_ns for row in rows) for rows in gpus)
             rate = min(max(mib_per_second(row.size, row.median_ns) for row in rows) for rows in gpus)

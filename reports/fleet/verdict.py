@@ -1,123 +1,203 @@
 """Many nodes' reports, brought to one verdict."""
 
-from collections import defaultdict
+import re
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from pathlib import Path
 
-from pytest_gdrcopy.results.parts import split_by_node
-from pytest_gdrcopy.results.report import Verdict
+from pytest_gdrcopy import __version__
+from pytest_gdrcopy.results.report import Report, Verdict
 from pytest_gdrcopy.results.verdict import worst
+from pytest_gdrcopy.text import counted
 
-from ..causes import Cause, grouped
-from ..storage.errors import InputError
-from ..storage.loading import REPORT_NAME, NotAReport, load_report
-from . import groups
+from ..causes import grouped
+from . import clusters, groups
+from .baseline import fleet_baseline
+from .document import Damaged, FailedGpu, Fleet
 from .hostlist import missing_hosts
-from .outliers import Figures, Outlier
-from .runs import NodeRun, summarize
+from .outliers import find_outliers
+from .reading import LoadedReports
+from .retests import VERY_OLD, mark_ages, supersede
+from .runs import NodeRun, by_node
+
+NEVER_REPORTED = "never reported"
+_HOST = re.compile(r"\w[\w.-]*", re.ASCII)
+_ANONYMOUS = re.compile(r"node-[0-9]+")
 
 
-@dataclass
-class LoadedReports:
-    """The reports that were read, one at a time."""
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked of a merge."""
 
-    runs: list[NodeRun] = field(default_factory=list)
-    figures: Figures = field(default_factory=Figures)
-    claims: dict[str, str] = field(default_factory=dict)
-    damaged: dict[str, str] = field(default_factory=dict)  # file -> what is wrong with it
-    ignored: list[str] = field(default_factory=list)
-
-    def read(self, file: Path, *, named: bool) -> None:
-        """Take in one file. Other JSON may lie among the reports, but not in a file that the user `named`."""
-        try:
-            report = load_report(file)
-        except InputError as error:
-            if isinstance(error, NotAReport) and not named and file.name != REPORT_NAME:
-                self.ignored.append(str(file))
-            else:
-                self.damaged[str(file)] = str(error)
-            return
-        self.claims |= report.claims
-        for part in split_by_node(report):
-            self.runs.append(summarize(part, file))
-            self.figures.add(self.runs[-1], part)
+    now: datetime
+    expected: Sequence[str] = ()
+    latest: bool = False
+    max_age: timedelta | None = None
+    fail_on_slow: bool = False
+    anonymize: bool = False
+    policy: Path | None = None
+    baseline: Path | None = None
 
 
-class Fleet:
-    def __init__(self, loaded: LoadedReports, expected: Sequence[str], *, latest: bool, fail_on_slow: bool) -> None:
-        if latest:
-            _supersede(loaded.runs)
-        self.loaded = loaded
-        self.fail_on_slow = fail_on_slow
-        self.runs = sorted((run for run in loaded.runs if not run.superseded), key=lambda run: run.name)
-        self.simulated = any(run.kind == "simulated" for run in self.runs)
-        # A simulated run vouches for no machine, unless the whole fleet is a rehearsal.
-        self.rehearsal = {run.kind for run in self.runs} == {"simulated"}
-        tested = [run for run in self.runs if run.kind == "hardware" or self.rehearsal]
-        self.stand_ins = [run for run in self.runs if run.kind != "hardware" and not self.rehearsal]
-        self.expected = list(expected)
-        self.missing = missing_hosts(expected, (name for run in tested for name in run.host_names))
-        self.repeated = {name: [r.file for r in runs] for name, runs in _by_node(self.runs).items() if runs[1:]}
-        self.causes: list[Cause] = grouped([cause for run in self.runs for cause in run.causes])
-        self.groups = groups.groups(self.runs)
-        self.drift = groups.drift(self.runs)
-        self.imex_mismatches = groups.imex_mismatches(self.runs)
-        self.matrix = groups.flavor_matrix(self.runs)
-        self.outliers, compared = loaded.figures.outliers()
-        self.compared = groups.names_of(list(compared))
-        self.slow: dict[str, list[Outlier]] = {}  # by node, the slowest first
-        for outlier in self.outliers:
-            self.slow.setdefault(outlier.node, []).append(outlier)
-        self.node_verdicts = {name: worst(r.verdict for r in runs) for name, runs in _by_node(self.runs).items()}
-        self.verdict, self.reason = self._judge()
+def judge_fleet(loaded: LoadedReports, request: Request) -> tuple[Fleet, Report | None]:
+    """The fleet, and the baseline that its healthy nodes give."""
+    _tell_anonymous_nodes_apart(loaded.runs)
+    mark_ages(loaded.runs, request.now, request.max_age)
+    if request.latest:
+        supersede(loaded.runs)
+    # A simulated run stands for no machine, unless the whole fleet is a rehearsal.
+    kind = "simulated" if {run.kind for run in loaded.runs} == {"simulated"} else "hardware"
+    real = [run for run in loaded.runs if run.kind == kind and not run.superseded]
+    missing = _missing(request.expected, real)
+    if request.anonymize:
+        from .anonymizing import anonymize
 
-    def _judge(self) -> tuple[Verdict, str]:
-        verdicts = list(self.node_verdicts.values())
-        mismatched = {node for mismatch in self.imex_mismatches for node in mismatch.nodes}
-        failures = _clauses(
-            (verdicts.count("fail"), "node", "failed"),
-            (len(self.missing), "expected node", "never reported"),
-            (len(self.loaded.damaged), "report", "could not be read"),
-            (len(mismatched), "node", "listed other IMEX nodes than the rest of the cluster"),
-            (len(self.slow) if self.fail_on_slow else 0, "node", "ran slowly"),
-        )
-        doubts = _clauses(
-            (verdicts.count("inconclusive"), "node", "had no conclusive run"),
-            (len(self.stand_ins), "run", "came from the simulator or an import, which vouches for no machine"),
-        )
-        if self.fail_on_slow and not self.compared:
-            doubts.append("no node had figures and enough peers to tell whether it is slow")
-        if failures or doubts:
-            return "fail" if failures else "inconclusive", "; ".join(failures + doubts)
-        if not verdicts:
-            return "inconclusive", "no report was found"
-        remarks = _clauses((len(verdicts), "node", "passed"), (len(self.slow), "node", "ran slowly"))
-        return "pass", "; ".join(remarks)
+        aliases = anonymize(loaded, missing)
+        missing = {aliases[host]: why for host, why in missing.items()}
+    fleet = _describe(loaded, real, missing, request)
+    fleet.verdict, fleet.reason = _judge(fleet, kind)
+
+    bad = {node for mismatch in fleet.clique_splits + fleet.imex_mismatches for node in mismatch.nodes}
+    bad |= {node for node, verdict in fleet.nodes.items() if verdict != "pass"}
+    slow = fleet.slow_nodes().keys()
+    to_rerun = bad | slow if request.fail_on_slow else bad
+    if not request.anonymize:
+        fleet.rerun_hosts = _hosts([run for run in real if run.name in to_rerun], fleet.missing, request.expected)
+    healthy = {run for run in real if not (run.expired or run.name in bad or run.name in slow)}
+    return fleet, fleet_baseline(loaded.times, healthy, fleet.merged)
+
+
+def _tell_anonymous_nodes_apart(runs: Sequence[NodeRun]) -> None:
+    """Every report that was anonymized by itself calls its node "node-1"."""
+    for name, same in by_node(run for run in runs if not run.hostname and _ANONYMOUS.fullmatch(run.name)).items():
+        for number, run in enumerate(same if same[1:] else [], 1):
+            run.name = f"{name}#{number}"
+
+
+def _missing(expected: Sequence[str], runs: Sequence[NodeRun]) -> dict[str, str]:
+    """The hosts for which no run stands, and why. A run that did not pass speaks for itself."""
+    fresh = [run for run in runs if not run.expired]
+    whole = [run for run in fresh if not run.partial or run.verdict != "pass"]
+    found: dict[str, str] = {}
+    for why, enough in ("had only a partial run", whole), ("had no recent run", fresh), (NEVER_REPORTED, runs):
+        found |= dict.fromkeys(missing_hosts(expected, (name for run in enough for name in run.host_names)), why)
+    return found
+
+
+def _describe(loaded: LoadedReports, real: list[NodeRun], missing: dict[str, str], request: Request) -> Fleet:
+    """All but the verdict."""
+
+    def counts(run: NodeRun) -> bool:
+        return not (run.superseded or run.expired)
+
+    def shown(path: Path | None) -> str | None:
+        return None if path is None else "a file of the user's" if request.anonymize else str(path)
+
+    runs = sorted(filter(counts, loaded.runs), key=lambda run: run.name)
+    nodes: dict[str, Verdict] = {run.name: "inconclusive" for run in loaded.runs if not run.superseded}
+    nodes |= {name: worst(run.verdict for run in own) for name, own in by_node(runs).items()}
+    tested = by_node(filter(counts, real))
+    partial = sorted(name for name, own in tested.items() if nodes[name] == "pass" and all(r.partial for r in own))
+    outliers, compared = find_outliers(loaded.times, counts)
+    return Fleet(
+        tool_version=__version__,
+        merged=request.now.isoformat(timespec="seconds"),
+        verdict="inconclusive",
+        reason="",
+        covers=_covers(tested),
+        simulated=any(run.kind == "simulated" for run in loaded.runs if not run.superseded),
+        policy=shown(request.policy),
+        baseline=shown(request.baseline),
+        fail_on_slow=request.fail_on_slow,
+        expected=len(request.expected),
+        nodes=dict(sorted(nodes.items())),
+        missing=list(missing),
+        why_missing=missing,
+        partial=partial,
+        damaged=[Damaged(*entry) for entry in loaded.damaged.items()],
+        ignored=loaded.ignored,
+        repeated={name: [run.file for run in own] for name, own in by_node(runs).items() if own[1:]},
+        runs=[run.published() for run in loaded.runs],
+        causes=grouped([replace(cause, nodes=[run.name]) for run in runs for cause in run.causes]),
+        failed_gpus=[gpu for run in runs for gpu in _failed_gpus(run)],
+        groups=groups.groups(runs),
+        drift=groups.drift(runs),
+        fewer_gpus=groups.fewer_gpus(runs),
+        cliques=clusters.cliques(runs),
+        clique_splits=clusters.clique_splits(runs),
+        imex_mismatches=clusters.imex_mismatches(runs),
+        compared=len(compared),
+        outliers=outliers,
+        matrix=groups.claim_matrix(runs, loaded.claims),
+    )
+
+
+def _failed_gpus(run: NodeRun) -> list[FailedGpu]:
+    gpus = ((ordinal, run.gpu(ordinal), causes) for ordinal, causes in sorted(run.failed_gpus.items()))
+    return [
+        FailedGpu(run.name, ordinal, gpu.pci_address, gpu.serial, gpu.uuid, causes) for ordinal, gpu, causes in gpus
+    ]
+
+
+def _covers(nodes: dict[str, list[NodeRun]]) -> str:
+    def tested(runs: list[NodeRun]) -> str:
+        if levels := {run.level for run in runs if not run.partial}:
+            return f"the whole {' and '.join(sorted(levels))} level"
+        return "the doctor alone" if {run.level for run in runs} == {"doctor"} else "only part of the suite"
+
+    scopes = Counter(map(tested, nodes.values())).most_common()
+    return ", ".join(f"{scope} on {counted(number, 'node')}" for scope, number in scopes) or "nothing"
+
+
+def _judge(fleet: Fleet, kind: str) -> tuple[Verdict, str]:
+    verdicts, runs, slow = Counter(fleet.nodes.values()), fleet.counted_runs(), len(fleet.slow_nodes())
+    split, mismatched = (
+        len({node for one in each for node in one.nodes}) for each in (fleet.clique_splits, fleet.imex_mismatches)
+    )
+    outdated = len(fleet.nodes.keys() - {run.name for run in runs})
+    failures = _clauses(
+        (verdicts["fail"], "node", "failed"),
+        *((number, "expected node", why) for why, number in Counter(fleet.why_missing.values()).items()),
+        (len(fleet.damaged), "report", "could not be read"),
+        (split, "node", "split from the cluster's clique"),
+        (mismatched, "node", "listed other IMEX nodes than the rest of the cluster"),
+        (slow if fleet.fail_on_slow else 0, "node", "ran slowly"),
+    )
+    doubts = _clauses(
+        (verdicts["inconclusive"] - outdated, "node", "had no conclusive run"),
+        (0 if "had no recent run" in fleet.why_missing.values() else outdated, "node", "had no recent run"),
+        (sum(run.kind != kind for run in runs), "run", "came from the simulator or an import, and tested no machine"),
+    )
+    if fleet.fail_on_slow and not fleet.compared:
+        doubts.append("too few nodes had the same figures to tell whether any is slow")
+    if failures or doubts:
+        return "fail" if failures else "inconclusive", "; ".join(failures + doubts)
+    if not verdicts:
+        return "inconclusive", "no report was found"
+    ages = Counter(run.age for run in runs)
+    remarks = _clauses(
+        (verdicts["pass"], "node", "passed"),
+        (len(fleet.partial), "node", "had only a partial run"),
+        (slow, "node", "ran slowly"),
+        (len(fleet.fewer_gpus), "node", "had fewer GPUs than the rest"),
+        (ages["old"], "run", f"took place over {VERY_OLD.days} days ago"),
+        (ages["future"], "run", "had a date in the future"),
+    )
+    return "pass", "; ".join(remarks)
 
 
 def _clauses(*counts: tuple[int, str, str]) -> list[str]:
-    return [f"{number} {noun}{'s' * (number > 1)} {verb}" for number, noun, verb in counts if number]
+    return [f"{counted(number, noun)} {verb}" for number, noun, verb in counts if number]
 
 
-def _by_node(runs: Sequence[NodeRun]) -> dict[str, list[NodeRun]]:
-    by_node = defaultdict(list)
+def _hosts(runs: Sequence[NodeRun], missing: Sequence[str], expected: Sequence[str]) -> list[str]:
+    """As `--expect` spells them, which is how the scheduler knows them. A report's text is no host list."""
+    names = [name for run in runs for name in run.host_names]
+    spelt = set(expected) - set(missing_hosts(expected, names))
+    known = {host.lower().partition(".")[0] for host in spelt}
     for run in runs:
-        by_node[run.name].append(run)
-    return by_node
-
-
-def _supersede(runs: Sequence[NodeRun]) -> None:
-    """Set aside each run that is known to be followed by another of the same machine."""
-    # An anonymized run has no host name: every one of those is "node-1".
-    for same_name in _by_node([run for run in runs if run.hostname]).values():
-        times = {run: time for run in same_name if (time := run.start_time())}
-        for run, time in times.items():
-            run.superseded = any(times[other] > time and _retests(other, run) for other in times)
-
-
-def _retests(later: NodeRun, earlier: NodeRun) -> bool:
-    # Containers on different machines can share a host name, but not a GPU. A repair may swap some GPUs.
-    same_machine = not earlier.gpu_uuids or bool(earlier.gpu_uuids & later.gpu_uuids)
-    repeats = all(later.checks[name] >= earlier.checks[name] for name in earlier.failed_checks)
-    return later.kind == earlier.kind and same_machine and repeats and len(later.gpu_uuids) >= len(earlier.gpu_uuids)
+        if known.isdisjoint(name.lower().partition(".")[0] for name in run.host_names):
+            spelt.add(run.host_names[0])
+    return sorted(filter(_HOST.fullmatch, spelt.union(missing)))

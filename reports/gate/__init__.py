@@ -1,7 +1,7 @@
 """The gate: a user's policy and baseline, judged against a run's report."""
 
 import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,6 +32,10 @@ class Gate:
         return cls(rules, Baseline.load(baseline, rules.comparison, tolerance) if baseline else None)
 
     @property
+    def has_policy(self) -> bool:
+        return self.policy != Policy()
+
+    @property
     def consumers(self) -> frozenset[str]:
         """The consumers that the policy requires."""
         return self.policy.requirements.consumers
@@ -50,11 +54,13 @@ class Gate:
         """The reason why this case may fail, if a waiver that has not expired gives one."""
         return self.policy.waivers.reason_for("case", case_id)
 
-    def judge(self, report: Report, deselected: Sequence[str] = ()) -> None:
+    def judge(self, report: Report) -> None:
         """Waive findings, and fill in the rules, the waivers and the baseline's measurements."""
-        for finding in report.findings:
-            finding.waived = self.policy.waivers.reason_for("finding", finding.code)
-        report.waivers, waiver_results = self.policy.waivers.account(report)
+        waiver_results: list[Result] = []
+        if self.has_policy:
+            for finding in report.findings:
+                finding.waived = self.policy.waivers.reason_for("finding", finding.code)
+            report.waivers, waiver_results = self.policy.waivers.account(report)
         report.baseline_measurements = list(self.baseline.report.measurements) if self.baseline else []
         report.baseline_nodes = nodes_of(self.baseline.report) if self.baseline else []
         report.rules = []
@@ -63,7 +69,13 @@ class Gate:
             if evidence.node is report.node:  # a waiver is stale only if no node needs it, so it is listed once
                 results += waiver_results
             report.rules += [
-                Rule(node=evidence.node.name, id=result.id, outcome=result.outcome, message=result.message)
+                Rule(
+                    node=evidence.node.name,
+                    id=result.id,
+                    outcome=result.outcome,
+                    message=result.message,
+                    gpus=list(result.gpus),
+                )
                 for result in with_unique_ids(results)
             ]
 
@@ -78,7 +90,7 @@ class Gate:
         if self.baseline:
             yield from self.baseline.judge(evidence)
         elif self.policy.comparison:
-            yield failed("policy::baseline", "the policy has a [baseline] table, but --gdr-baseline was not given")
+            yield failed("policy::baseline", "the policy has a [baseline] table, but no baseline was given")
 
     def _has_run_enough(self, evidence: Evidence) -> bool:
         """Limits and waivers may be for the user's own tests alone. What is required of the node needs the suite."""

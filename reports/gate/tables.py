@@ -1,7 +1,6 @@
 """A TOML file as typed tables, in which every complaint names the file and the line."""
 
 import bisect
-import difflib
 import re
 import sys
 from collections.abc import Callable, Collection
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pytest_gdrcopy.text import nearest
 from pytest_gdrcopy.units import KIB
 
 from ..storage.errors import InputError
@@ -35,9 +35,8 @@ _HINTS = {
 
 def unknown(noun: str, word: str, known: Collection[str]) -> str:
     """A complaint about a name, with the nearest one that exists."""
-    by_lower_case = {name.lower(): name for name in known}
-    if nearest := difflib.get_close_matches(word.lower()[:100], by_lower_case, n=1, cutoff=0.5):
-        return f"unknown {noun} {word!r}; did you mean {by_lower_case[nearest[0]]!r}?"
+    if meant := nearest(word, known):
+        return f"unknown {noun} {word!r}; did you mean {meant!r}?"
     return f"unknown {noun} {word!r}; choose from {', '.join(sorted(known))}"
 
 

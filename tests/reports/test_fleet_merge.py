@@ -1,33 +1,10 @@
-import csv
-import json
 import random
-from xml.etree import ElementTree
 
 import pytest
 
 from pytest_gdrcopy.results.facts import FabricFacts, GpuFacts, ImexFacts
 
 from . import builders as b
-
-
-@pytest.fixture
-def merge(command, tmp_path):
-    """Merge these reports, check that every file tells the same verdict, and give `fleet.json`."""
-
-    def run(reports, *options):
-        for number, report in enumerate(reports):
-            b.save(report, tmp_path / "in" / str(number) / "report.json")
-        ran = command("merge", tmp_path / "in", *options, "-o", tmp_path / "out")
-        fleet = json.loads((tmp_path / "out" / "fleet.json").read_text())
-        junit = ElementTree.parse(tmp_path / "out" / "junit.xml").getroot()
-        html = (tmp_path / "out" / "fleet.html").read_text()
-        assert ran.status == {"pass": 0, "fail": 1, "inconclusive": 75}[fleet["verdict"]]
-        assert (junit.get("failures") == junit.get("errors") == "0") == (fleet["verdict"] == "pass")
-        assert f"<h1>{fleet['verdict'].upper()}" in html
-        with (tmp_path / "out" / "fleet.csv").open(newline="") as file:
-            return fleet | {"html": html, "csv": list(csv.DictReader(file)), "ran": ran}
-
-    return run
 
 
 def nodes(count, **changes):
@@ -115,14 +92,14 @@ def test_every_run_of_a_host_counts_unless_only_the_latest_is_asked_for(merge):
     assert (fleet["verdict"], [run["superseded"] for run in fleet["runs"]]) == ("pass", [False, True])
 
 
-@pytest.mark.parametrize("later", [{"started": None}, {"started": "2027-01-01T00:00:00Z", "source": "import"}])
+@pytest.mark.parametrize("later", [{"started": None}, {"started": "2026-01-02T00:00:00Z", "source": "import"}])
 def test_only_a_later_run_of_the_same_kind_supersedes_a_failure(merge, later):
     assert merge([b.report(cases=[b.case("failed")]), b.report(**later)], "--latest")["verdict"] == "fail"
 
 
 @pytest.mark.parametrize("facts", [{"hostname": None}, {"gpus": [GpuFacts(0, uuid="GPU-other")]}])
 def test_a_namesake_does_not_supersede_a_failure(merge, facts):
-    namesake = b.report(b.node(**facts), started="2027-01-01T00:00:00Z")
+    namesake = b.report(b.node(**facts), started="2026-01-02T00:00:00Z")
     assert merge([b.report(cases=[b.case("failed")]), namesake], "--latest")["verdict"] == "fail"
 
 
@@ -137,18 +114,18 @@ def test_a_namesake_does_not_supersede_a_failure(merge, facts):
     ids=["case", "variant", "rule", "benchmarks"],
 )
 def test_a_run_that_does_not_repeat_what_failed_does_not_supersede_it(merge, failure):
-    assert merge([b.report(**failure), b.report(started="2027-01-01T00:00:00Z")], "--latest")["verdict"] == "fail"
+    assert merge([b.report(**failure), b.report(started="2026-01-02T00:00:00Z")], "--latest")["verdict"] == "fail"
 
 
 def test_a_run_on_fewer_gpus_does_not_supersede_a_failure(merge):
     failed = b.report(b.node(gpu_count=2), cases=[b.case("failed", gpu=1)])
-    assert merge([failed, b.report(started="2027-01-01T00:00:00Z")], "--latest")["verdict"] == "fail"
+    assert merge([failed, b.report(started="2026-01-02T00:00:00Z")], "--latest")["verdict"] == "fail"
 
 
 def test_one_host_under_two_drivers_gives_the_matrix_across_flavors(merge):
     older = b.node(flavors=[b.flavor(mapping_mode="traditional")])
     (row,) = merge([b.report(), b.report(older, cases=[b.case("not_applicable")])])["matrix"]
-    assert {flavor.split(", ")[1]: cell for flavor, cell in row["flavors"].items()} == {
+    assert {flavor.split(";")[0].split(", ")[1]: cell for flavor, cell in row["flavors"].items()} == {
         "persistent": {"passed": 1},
         "traditional": {"not_applicable": 1},
     }

@@ -1,15 +1,15 @@
 import json
+from pathlib import Path
 
 import jsonschema
 import pytest
 
 from pytest_gdrcopy.reports.publish import write_placeholder, write_report
-from pytest_gdrcopy.reports.storage.schema import SCHEMA_PATH, report_schema
+from pytest_gdrcopy.reports.storage.schema import FLEET_SCHEMA_PATH, SCHEMA_PATH, fleet_schema, report_schema
 
 from . import builders as b
 
-PUBLISHED = json.loads(SCHEMA_PATH.read_text())
-validate = jsonschema.Draft202012Validator(PUBLISHED).validate
+validate = jsonschema.Draft202012Validator(report_schema()).validate
 
 
 def essence(schema):
@@ -21,9 +21,16 @@ def essence(schema):
     return schema
 
 
-def test_the_published_schema_is_true_to_the_types():
-    jsonschema.Draft202012Validator.check_schema(PUBLISHED)
-    assert essence(PUBLISHED) == essence(report_schema()), "run: python -m pytest_gdrcopy.reports.storage.schema"
+@pytest.mark.parametrize(("path", "schema"), [(SCHEMA_PATH, report_schema), (FLEET_SCHEMA_PATH, fleet_schema)])
+def test_the_published_schema_is_true_to_the_types(path, schema):
+    published = json.loads(path.read_text())
+    jsonschema.Draft202012Validator.check_schema(published)
+    assert essence(published) == essence(schema()), "run: python -m pytest_gdrcopy.reports.storage.schema"
+
+
+@pytest.mark.parametrize(("name", "schema"), [("report.json", report_schema), ("fleet.json", fleet_schema)])
+def test_the_files_of_the_first_release_fit_their_schema(name, schema):
+    jsonschema.validate(json.loads((Path(__file__).parents[1] / "released/v0.1.0" / name).read_text()), schema())
 
 
 @pytest.mark.parametrize("write", [write_report, write_placeholder])

@@ -1,0 +1,137 @@
+"""Reading a fleet's reports, on several cores, and keeping only a summary of each."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import quote
+
+from pytest_gdrcopy.results.parts import split_by_node
+from pytest_gdrcopy.results.report import Report
+
+from ..publish import HTML
+from ..storage.errors import InputError
+from ..storage.loading import REPORT_NAME, NotAReport, load_report
+from .baseline import is_fleet_baseline
+from .coverage import Coverage, coverage_of
+from .old_scope import scope_from_rows
+from .runs import NodeRun, summarize
+from .times import Times
+
+BATCH = 32  # files
+_MOST_PROCESSES = 8  # one process gathers their results, and can keep up with no more
+_T = TypeVar("_T", bound=Hashable)
+
+
+@dataclass
+class LoadedReports:
+    runs: list[NodeRun] = field(default_factory=list)
+    times: Times = field(default_factory=Times)
+    claims: dict[str, str] = field(default_factory=dict)
+    damaged: dict[str, str] = field(default_factory=dict)  # file -> what is wrong with it
+    ignored: list[str] = field(default_factory=list)
+    _shared: dict[Any, Any] = field(default_factory=dict)
+
+    def add(self, run: NodeRun) -> None:
+        run.claims, run.imex_node_list = self._share(run.claims), self._share(run.imex_node_list)
+        run.coverage = run.coverage and Coverage._make(map(self._share, run.coverage))
+        self.runs.append(run)
+
+    def extend(self, other: "LoadedReports") -> None:
+        for run in other.runs:
+            self.add(run)
+        self.times.extend(other.times)
+        self.claims |= other.claims
+        self.damaged |= other.damaged
+        self.ignored += other.ignored
+
+    def _share(self, value: _T) -> _T:
+        """One copy of what most nodes have in common."""
+        shared: _T = self._shared.setdefault(value, value)
+        return shared
+
+
+@dataclass(frozen=True)
+class Reader:
+    output: Path  # the fleet's folder, from which links start
+    named: frozenset[Path]  # other JSON may lie among the reports, but not in a file that the user named
+    judge_again: Callable[[Report], None] | None
+    with_coverage: bool
+
+    def read_all(self, files: Sequence[Path], on_progress: Callable[[int], None]) -> LoadedReports:
+        loaded = LoadedReports()
+        for number, batch in enumerate(self._batches(files), 1):
+            loaded.extend(batch)
+            on_progress(min(number * BATCH, len(files)))
+        return loaded
+
+    def read(self, files: Sequence[Path]) -> LoadedReports:
+        loaded = LoadedReports()
+        for file in files:
+            try:
+                self._read_one(file, loaded)
+            except InputError as error:
+                if isinstance(error, NotAReport) and file not in self.named and file.name != REPORT_NAME:
+                    loaded.ignored.append(str(file))
+                else:
+                    loaded.damaged[str(file)] = str(error)
+        return loaded
+
+    def _read_one(self, file: Path, loaded: LoadedReports) -> None:
+        report = load_report(file)
+        if is_fleet_baseline(report):
+            if file in self.named:
+                raise InputError(f"{file}: a fleet's baseline, not a node's report; give it to --baseline")
+            return
+        report.scope = report.scope or scope_from_rows(report)
+        if self.judge_again:
+            self.judge_again(report)
+        loaded.claims |= report.claims
+        page = file.with_name(HTML)
+        has_page = file.name == REPORT_NAME and os.path.exists(page)
+        for part in split_by_node(report):
+            run = summarize(part, file)
+            run.page = quote(os.fsencode(os.path.relpath(page, self.output))) if has_page else None
+            run.coverage = coverage_of(part) if self.with_coverage else None
+            loaded.add(run)
+            loaded.times.add(run, part)
+
+    def _batches(self, files: Sequence[Path]) -> Iterator[LoadedReports]:
+        batches = [files[start : start + BATCH] for start in range(0, len(files), BATCH)]
+        processes = min(len(batches), len(os.sched_getaffinity(0)), _MOST_PROCESSES)
+        if processes < 2:
+            yield from map(self.read, batches)
+            return
+        pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start_process, (self,))
+        try:
+            yield from pool.map(_read_batch, batches)
+        except BrokenExecutor:
+            raise InputError("a process that read reports was killed, perhaps for want of memory") from None
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+_reader: Reader  # in a process of the pool
+
+
+def _start_process(reader: Reader) -> None:
+    global _reader
+    _reader = reader
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent answers Ctrl-C
+    threading.Thread(target=_exit_with_the_parent, daemon=True).start()
+
+
+def _exit_with_the_parent() -> None:
+    """The pool's processes would wait for ever for a parent that was killed."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _read_batch(files: Sequence[Path]) -> LoadedReports:
+    return _reader.read(files)

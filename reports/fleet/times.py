@@ -1,0 +1,106 @@
+"""Every time that a fleet measured, in arrays: ten thousand nodes have over ten million."""
+
+import math
+from array import array
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import NamedTuple
+
+from pytest_gdrcopy.results.facts import flavors_of
+from pytest_gdrcopy.results.figures import RACK_PREFIX, timed_too_short
+from pytest_gdrcopy.results.measurements import Measurement, Setting
+from pytest_gdrcopy.results.report import Report
+
+from ..environment import behaviour
+from .document import Kind
+from .runs import NodeRun
+
+
+class Hardware(NamedTuple):
+    kind: Kind
+    cpu: str | None
+    gpu: str | None  # its model
+
+
+# Times are held to each other only where all of this is equal. The second is what the flavor does, and not its
+# versions: a node that an old driver slows down should stand out.
+Conditions = tuple[Hardware, str | None, Setting, str | None, str | None, str]
+
+
+class Owner(NamedTuple):
+    run: NodeRun
+    gpu: int | None
+    peer_gpu: int | None
+
+
+@dataclass
+class Series:
+    example: Measurement
+    nanoseconds: "array[float]" = field(default_factory=lambda: array("f"))
+    shares: "array[float]" = field(default_factory=lambda: array("f"))  # the uncertainties; NaN for none
+    owners: "array[int]" = field(default_factory=lambda: array("I"))
+
+
+class Times:
+    def __init__(self) -> None:
+        self.owners: list[Owner] = []
+        self._series: dict[Conditions, Series] = {}
+
+    def add(self, run: NodeRun, part: Report) -> None:
+        node = part.node
+        known: dict[tuple[int | None, str | None], tuple[Hardware, str | None]] = {}
+        for gpu in node.gpus:
+            hardware = Hardware(run.kind, node.cpu, gpu.name)
+            known[gpu.ordinal, None] = hardware, None
+            known |= {(gpu.ordinal, one.name): (hardware, behaviour(one)) for one in flavors_of(node, gpu)}
+        unknown = Hardware(run.kind, node.cpu, None), None
+        owners: dict[tuple[int | None, int | None], int] = {}
+        for row, peer in _rows_and_peers(part.measurements):
+            if (owner := owners.get((row.gpu, peer))) is None:
+                owner = owners[row.gpu, peer] = len(self.owners)
+                self.owners.append(Owner(run, row.gpu, peer))
+            hardware, flavor = known.get((row.gpu, row.flavor), unknown)
+            conditions = hardware, flavor, row.setting, row.allocator, row.mapping_type, row.statistic
+            if (series := self._series.get(conditions)) is None:
+                series = self._series[conditions] = Series(row)
+            series.nanoseconds.append(row.median_ns)
+            series.shares.append(math.nan if row.uncertainty_ns is None else row.uncertainty_ns / row.median_ns)
+            series.owners.append(owner)
+
+    def extend(self, other: "Times") -> None:
+        renumbered = len(self.owners).__add__
+        self.owners += other.owners
+        for conditions, theirs in other._series.items():
+            series = self._series.setdefault(conditions, Series(theirs.example))
+            series.nanoseconds += theirs.nanoseconds
+            series.shares += theirs.shares
+            series.owners.extend(map(renumbered, theirs.owners))
+
+    def series(self, is_wanted: Callable[[NodeRun], bool]) -> Iterator[tuple[Conditions, Series]]:
+        """The times of some of the runs."""
+        wanted = [is_wanted(owner.run) for owner in self.owners]
+        every = all(wanted)
+        for conditions, series in self._series.items():
+            if every:
+                yield conditions, series
+            elif any(kept := [wanted[owner] for owner in series.owners]):
+                times, shares = (array("f", compress(values, kept)) for values in (series.nanoseconds, series.shares))
+                yield conditions, Series(series.example, times, shares, array("I", compress(series.owners, kept)))
+
+
+def rounded(value: float) -> float:
+    """Without the digits that the arrays do not keep."""
+    return float(f"{value:.6g}")
+
+
+def _rows_and_peers(rows: list[Measurement]) -> Iterator[tuple[Measurement, int | None]]:
+    """Across a rack a GPU counts by its fastest pair, or one slow GPU would make every other node look slow."""
+    fastest: dict[tuple[int | None, Setting], Measurement] = {}
+    for row in rows:
+        if row.name.startswith(RACK_PREFIX):
+            if row.median_ns < fastest.setdefault((row.gpu, row.setting), row).median_ns:
+                fastest[row.gpu, row.setting] = row
+        elif not timed_too_short(row):
+            yield row, row.peer_gpu
+    yield from ((row, None) for row in fastest.values())

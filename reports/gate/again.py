@@ -1,0 +1,28 @@
+"""Judging a saved report by another policy or baseline."""
+
+import re
+
+from pytest_gdrcopy.results.report import Report
+from pytest_gdrcopy.results.verdict import judge_report, worst
+
+from ..consumer_rule import untested_consumers
+from . import Gate
+
+_WAIVED = re.compile(r"^waived \(.*?\): ")
+
+
+def judge_again(gate: Gate, report: Report) -> None:
+    """A policy replaces the run's, with its waivers, and a baseline the run's. What is not replaced stands."""
+    unexplained = report.verdict if report.verdict != judge_report(report)[0] else "pass"
+    replaced = ("policy::",) * gate.has_policy + ("baseline::",) * bool(gate.baseline)
+    kept = [rule for rule in report.rules if not rule.id.startswith(replaced)]
+    for case in report.cases if gate.has_policy else []:
+        if case.outcome in ("failed", "waived"):
+            case.outcome = "waived" if gate.case_waiver(case.id) else "failed"
+            case.message = _WAIVED.sub("", case.message)
+    gate.judge(report)
+    report.rules += kept
+    report.rules += list(untested_consumers(report))
+    verdict, reason = judge_report(report)
+    if worst([verdict, unexplained]) == verdict:  # else the run knew more than its rows tell
+        report.verdict, report.reason = verdict, reason
