@@ -8,7 +8,6 @@ import pytest
 from pytest_gdrcopy.cuda import CudaError
 from pytest_gdrcopy.gdr import GdrError, MappingFault
 from pytest_gdrcopy.isolation.process import ChildDied, ChildHung
-from pytest_gdrcopy.markers import diagnoses
 from pytest_gdrcopy.plugin.suite import suite_folder
 from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.results.codes.cases import CaseCode
@@ -23,8 +22,12 @@ EAGAIN = GdrError("gdr_map", (1, 8), errno.EAGAIN)
 MISUSED = GdrError("gdr_pin_buffer", (0, 8), errno.EINVAL, "GDRCopy cannot pin managed memory")
 
 
-def found_for(error, *markers, in_suite=True, where=None, stack=""):
-    marks = [marker.mark for marker in markers]
+def diagnoses(code, symptom=AssertionError):
+    """The marker, which only `-p gdrcopy` registers."""
+    return SimpleNamespace(args=(code, symptom))
+
+
+def found_for(error, *marks, in_suite=True, where=None, stack=""):
     item = SimpleNamespace(nodeid="a.py::test_a[gpu0]", name="test_a[gpu0]", iter_markers=lambda name: marks)
     return finding_for(item, where or target(), error, str(error), in_suite=in_suite, stack=stack)
 
@@ -58,7 +61,7 @@ def test_a_case_names_what_its_own_failures_mean():
 def test_a_users_test_gets_a_finding_only_for_misuse_or_by_its_marker():
     assert found_for(AssertionError("no"), in_suite=False) is None
     assert found_for(MISUSED, in_suite=False).code == "misuse"
-    released = pytest.mark.gdr_diagnoses.with_args("thread-check", "EAG.IN")
+    released = diagnoses("thread-check", "EAG.IN")
     assert found_for(EAGAIN, released, in_suite=False).code == "thread-check"
     assert found_for(AssertionError("no"), released, in_suite=False) is None
 

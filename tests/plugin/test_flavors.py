@@ -49,14 +49,14 @@ def test_the_soak_passes_in_both_modes_and_where_overlapping_pins_are_refused(tm
 @pytest.mark.parametrize(
     ("name", "defects"),
     [
-        ("2.4.1", {"use-after-free", "unrounded-pin", "pin-leak"}),
-        ("2.3.1", {"use-after-free", "unrounded-pin", "shared-handle"}),
+        ("2.4.1", {"gdrdrv-use-after-free", "gdrdrv-unrounded-pin", "gdrdrv-pin-leak"}),
+        ("2.3.1", {"gdrdrv-use-after-free", "gdrdrv-unrounded-pin", "gdrdrv-shared-handle"}),
     ],
 )
 def test_a_defective_release_fails_for_its_defects_and_is_not_provoked(tmp_path, name, defects):
     result = run_suite(tmp_path, f"--gdr-sim={name}", *WITHOUT_SWEEPS)
     assert (result.status, result.cases("failed")) == (1, []), result
-    assert set(result.codes("error")) == {f"gdrdrv-{defect}" for defect in defects}
+    assert set(result.codes("error")) == defects
     assert "version-skew" not in result.codes()
 
 
