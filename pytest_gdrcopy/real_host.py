@@ -1,10 +1,13 @@
 """The machine that we run on."""
 
 import contextlib
+import ctypes
+import errno
 import fcntl
 import mmap
 import os
 import stat
+import struct
 import subprocess
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +18,10 @@ from pytest_gdrcopy.cuda import Driver
 from pytest_gdrcopy.gdr import Library
 from pytest_gdrcopy.host import DEVICE_NODE
 from pytest_gdrcopy.hostmem import map_memory, unmap_memory
+
+# Of struct procmap_query: its size, the flags, an address, the range found, and the size and place of its name.
+_QUERY = struct.Struct("5Q40xI4xQ8x")
+_PROCMAP_QUERY, _NEXT_SHARED_FILE = 0xC0686611, 0x38
 
 
 class RealHost:
@@ -42,7 +49,7 @@ class RealHost:
         return os.environ
 
     def read(self, path: str) -> str:
-        with open(path, errors="replace") as file:
+        with open(path, encoding="utf-8-sig", errors="replace") as file:
             return file.read()
 
     def listdir(self, path: str) -> list[str]:
@@ -96,12 +103,9 @@ class RealHost:
 
     def holdings(self) -> set[str]:
         held = {f"fd {fd} ({target})" for fd, target in open_files().items() if _is_gdrcopy(target)}
-        maps, mappings = self.read("/proc/self/maps"), set()
-        for line in maps.splitlines() if DEVICE_NODE in maps or "dmabuf" in maps else []:
-            addresses, *_, target = line.split(None, 5)
-            if _is_gdrcopy(target):
-                mappings.add(f"mapping {addresses} ({target})")
-        return held | mappings
+        mappings = _shared_mappings_by_query()
+        mappings = _mappings_by_listing() if mappings is None else mappings
+        return held | {f"mapping {addresses} ({target})" for addresses, target in mappings if _is_gdrcopy(target)}
 
 
 def open_files() -> dict[int, str]:
@@ -110,6 +114,28 @@ def open_files() -> dict[int, str]:
         with contextlib.suppress(FileNotFoundError):  # the listing's own fd
             found[int(name)] = os.readlink(f"/proc/self/fd/{name}")
     return found
+
+
+def _shared_mappings_by_query() -> list[tuple[str, str]] | None:
+    """From Linux 6.11. We look after every case, and listing all mappings is several times slower."""
+    name = ctypes.create_string_buffer(4096)
+    found: list[tuple[str, str]] = []
+    end = 0
+    with open("/proc/self/maps", "rb", buffering=0) as maps:
+        while True:
+            query = _QUERY.pack(_QUERY.size, _NEXT_SHARED_FILE, end, 0, 0, len(name), ctypes.addressof(name))
+            try:
+                _, _, _, start, end, _, _ = _QUERY.unpack(fcntl.ioctl(maps, _PROCMAP_QUERY, query))
+            except OSError as error:
+                return found if error.errno == errno.ENOENT else None
+            found.append((f"{start:x}-{end:x}", os.fsdecode(name.value)))
+
+
+def _mappings_by_listing() -> list[tuple[str, str]]:
+    with open("/proc/self/maps", "rb", buffering=0) as maps:
+        text = os.fsdecode(maps.readall())
+    lines = text.splitlines() if DEVICE_NODE in text or "dmabuf" in text else []
+    return [(addresses, target) for addresses, *_, target in (line.split(None, 5) for line in lines)]
 
 
 def _is_gdrcopy(target: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts, flavors_of
 from pytest_gdrcopy.results.findings import Code, Finding, finding
+from pytest_gdrcopy.results.remedies import remedy_on
 from pytest_gdrcopy.results.versions import at_least
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB
 
@@ -58,6 +59,7 @@ class Target:
         backend = self.flavor.backend if self.needs_gdrcopy else None
         found = finding(self.node.name, code, evidence, self.gpu.ordinal, case, backend=backend)
         found.pci_address = self.gpu.pci_address
+        found.remedy = remedy_on(self.node, found)
         return found
 
     def __repr__(self) -> str:

@@ -14,6 +14,7 @@ IMEX_NODE_LIST = "/etc/nvidia-imex/nodes_config.cfg"
 FabricState = Literal["unsupported", "not started", "in progress", "complete"]
 FabricHealth = Literal["healthy", "unhealthy", "limited"]
 ComputeMode = Literal["default", "exclusive", "prohibited"]
+PackageManager = Literal["apt", "dnf", "zypper"]
 Runtime = Literal["docker", "podman", "apptainer", "enroot", "kubernetes", "other"]
 
 
@@ -178,6 +179,7 @@ class ImexFacts:
     daemon_down: bool = False  # nvidia-imex-ctl failed, as `daemon_error` says
     version: str | None = None  # the daemon's; known only with `domain`
     peers: list[ImexPeer] = field(default_factory=list)
+    masked: bool = False  # the host's service is, because Kubernetes DRA runs the daemon
     node_list_path: str = IMEX_NODE_LIST
     listed: bool | None = None  # whether the node list has this node
 
@@ -187,7 +189,7 @@ class SetupFacts:
     """How the node's software is installed and confined, which decides what a remedy says."""
 
     runtime: Runtime | None = None  # of the container that we are in
-    packages: Literal["deb", "rpm"] | None = None
+    packages: PackageManager | None = None
     gpu_operator: bool = False  # the NVIDIA driver comes from the GPU Operator's container
     service: str | None = None  # the packages' service, which loads gdrdrv and makes its device node at boot
     signed_modules_only: bool | None = None  # as under Secure Boot

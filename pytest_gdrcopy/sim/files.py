@@ -21,7 +21,7 @@ def device_nodes(world: World) -> dict[str, tuple[int, int]]:
     if is_loaded(world) and not world.faults & {NodeFault.DEVICE_NODE_MISSING, NodeFault.DEVICE_NOT_PASSED}:
         nodes[DEVICE_NODE] = OTHER_MAJOR if NodeFault.DEVICE_NODE_STALE in world.faults else GDRDRV_MAJOR, 0
     if world.flavor.fabric and world.flavor.imex_channel and NodeFault.IMEX_NO_CHANNEL not in world.faults:
-        nodes[f"{IMEX_CHANNELS}/channel0"] = IMEX_MAJOR, 0
+        nodes[f"{IMEX_CHANNELS}/channel{world.channel}"] = IMEX_MAJOR, world.channel
     return nodes
 
 
@@ -32,25 +32,45 @@ def text_files(world: World) -> dict[str, str]:
     majors = f"{IMEX_MAJOR} nvidia-caps-imex-channels\n{OTHER_MAJOR} nvidia-uvm\n"
     majors += f"{GDRDRV_MAJOR} gdrdrv\n" * is_loaded(world)
     module = "Open Kernel Module for" if flavor.module == "open" else "Kernel Module"
+    release = f"{flavor.architecture}  {world.nvidia_driver}"
     flags = "fpu tdx_guest" if NodeFault.CONFIDENTIAL_COMPUTING in faults else "fpu"
     files = {
         "/etc/os-release": 'PRETTY_NAME="Simulated Linux 1.0"\nID=simulated\nID_LIKE=debian\n',
-        "/proc/sys/kernel/tainted": "4096",
         "/proc/sys/vm/max_map_count": "65530",
         "/proc/cpuinfo": f"model name\t: Simulated CPU\nflags\t: {flags}\n",
         "/proc/devices": f"Character devices:\n195 nvidia\n{majors}\nBlock devices:\n{GDRDRV_MAJOR} blkext\n",
         "/proc/modules": "nvidia 1 0 - Live 0x0\n" + "gdrdrv 1 0 - Live 0x0\n" * is_loaded(world),
         "/proc/self/mounts": "tmpfs /dev tmpfs rw 0 0\n" if confined else "udev /dev devtmpfs rw 0 0\n",
-        "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module} {flavor.architecture}  580.0.0\n",
+        "/proc/driver/nvidia/version": f"NVRM version: NVIDIA UNIX {module} {release}\n",
         "/.dockerenv" if confined else f"/lib/modules/{flavor.kernel}/modules.dep": "updates/dkms/gdrdrv.ko.zst:\n"
         * installed,
     }
     if flavor.fabric and not flavor.pod:
-        files[IMEX_NODE_LIST] = "192.0.2.1\n192.0.2.2\n"
+        files[IMEX_NODE_LIST] = "".join(f"{address}\n" for address in world.imex_nodes)
     if is_loaded(world):
         files |= _driver_files(world)
     files |= _hardware_files(world)
     return {path: text for path, text in files.items() if not (flavor.container and path.startswith("/sys"))}
+
+
+def kernel_log(world: World) -> list[str]:
+    """Trouble comes with use."""
+    used = int(world.counters.contexts)
+    lines = [f"NVRM: Xid (PCI:{world.pci_address(0)[:-2]}): 63, a row was remapped"] * used * world.flavor.worn
+    if used and NodeFault.GDRDRV_WARNS in world.faults:
+        lines += [
+            "------------[ cut here ]------------",
+            "WARNING: CPU: 0 PID: 1 at gdrdrv.c:1 gdrdrv_mmap+0x1/0x2 [gdrdrv]",
+            "Call Trace:",
+            " mmap_region+0x1/0x2",
+            "---[ end trace 0000000000000000 ]---",
+        ]
+    return lines
+
+
+def kernel_taint(world: World) -> int:
+    out_of_tree_module, warning = 1 << 12, 1 << 9
+    return out_of_tree_module | warning * bool(world.counters.contexts and NodeFault.GDRDRV_WARNS in world.faults)
 
 
 def _driver_files(world: World) -> dict[str, str]:

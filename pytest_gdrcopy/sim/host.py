@@ -34,12 +34,12 @@ from .vram import EXPORTS, NAME, SLOTS, position
 from .world import SharedCounters, World
 
 
-def simulate(flavor_name: str, faults: tuple[str, ...]) -> Callable[[], Host]:
+def simulate(flavor_name: str, faults: tuple[str, ...], node: int = 0) -> Callable[[], Host]:
     """Each call of the result is the same node with fresh memory, for a probe or a worker."""
     flavor, counters = FLAVORS[flavor_name], SharedCounters.shared()
     if NodeFault.OLD_DRIVER in faults:
         flavor = replace(flavor, driver="2.4.1")
-    return lambda: SimHost(World(flavor, frozenset(FAULTS[name] for name in faults), counters))
+    return lambda: SimHost(World(flavor, frozenset(FAULTS[name] for name in faults), counters, node))
 
 
 class SimHost:
@@ -50,14 +50,16 @@ class SimHost:
         self._world, self._cuda = world, SimCuda(world)
         self._device = SimDevice(world, self._cuda.memory)
         self._files, self._nodes = files.text_files(world), files.device_nodes(world)
-        if NodeFault.WORKER_STUCK in world.faults and world.counters.contexts:  # the probe has come and gone
-            become_unreapable()
+        self._gets_stuck = NodeFault.WORKER_STUCK in world.faults and world.counters.contexts > 0  # not the probe
 
     @functools.cached_property
     def _library(self) -> SimLibrary:
         return SimLibrary(self._device, self._cuda, self.open_driver)
 
     def cuda(self) -> Driver:
+        if self._gets_stuck:
+            self._gets_stuck = False
+            become_unreapable()
         return Driver(CostlyContexts(self._cuda, self._world.flavor.context_seconds))
 
     def library(self, where: str | None) -> Library:
@@ -90,6 +92,8 @@ class SimHost:
             return Path(path).read_text(errors="replace")
         if path == PIN_COUNTER and "/proc/driver/gdrdrv/params" in self._files:
             return str(self._device.pin_count())
+        if path == "/proc/sys/kernel/tainted":
+            return str(files.kernel_taint(self._world))
         if path not in self._files:
             raise refusal(errno.ENOENT)
         return self._files[path]
@@ -111,8 +115,7 @@ class SimHost:
     def kernel_log(self) -> str:
         if self._world.flavor.container:
             raise refusal(errno.EPERM)
-        xid = f"4,1,1,-;NVRM: Xid (PCI:{self._world.pci_address(0)[:-2]}): 63, a row was remapped\n"
-        return xid * int(self._world.counters.contexts * self._world.flavor.worn)
+        return "".join(f"4,{number},0,-;{line}\n" for number, line in enumerate(files.kernel_log(self._world)))
 
     def run(self, command: list[str], timeout: float) -> subprocess.CompletedProcess[str]:
         if self._world.flavor.pod:

@@ -16,8 +16,7 @@ class SimNvml:
     NVMLError = pynvml.NVMLError
     nvmlMemory_v2 = pynvml.nvmlMemory_v2
     c_nvmlGpuFabricInfo_v2_t = pynvml.c_nvmlGpuFabricInfo_v2_t
-    if hasattr(pynvml, "c_nvmlGpuFabricInfo_v3_t"):
-        c_nvmlGpuFabricInfo_v3_t = pynvml.c_nvmlGpuFabricInfo_v3_t
+    c_nvmlGpuFabricInfo_v3_t = pynvml.c_nvmlGpuFabricInfo_v3_t
 
     def __init__(self, world: World) -> None:
         self._world, self._flavor, self._faults = world, world.flavor, world.faults
@@ -36,7 +35,7 @@ class SimNvml:
         return "00.00.00.00.01"
 
     def nvmlDeviceGetSerial(self, gpu: int) -> str:
-        return f"SIM000000{gpu}"
+        return f"SIM{self._world.node:06}{gpu}"
 
     def nvmlDeviceGetBAR1MemoryInfo(self, gpu: int) -> object:
         total = self._flavor.bar1
@@ -75,6 +74,7 @@ class SimNvml:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         info = pointer.contents
         ctypes.memset(info.clusterUuid, 0xC1, 16)
-        info.state, info.cliqueId = 2 if NodeFault.FABRIC_NOT_READY in self._faults else 3, 7
+        info.state, info.cliqueId = 2 if NodeFault.FABRIC_NOT_READY in self._faults else 3, self._world.clique
         info.healthSummary = 2 if NodeFault.FABRIC_UNHEALTHY in self._faults else 1
+        info.healthMask = 0x19A if NodeFault.FABRIC_UNHEALTHY in self._faults else 0x1AA
         return 0

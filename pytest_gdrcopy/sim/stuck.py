@@ -6,13 +6,13 @@ import time
 
 import psutil
 
-_PR_SET_PTRACER, _ANYONE, _PTRACE_SEIZE = 0x59616D61, -1, 0x4206
+_PR_SET_PTRACER, _PTRACE_SEIZE = 0x59616D61, 0x4206
 
 
 def become_unreapable() -> None:
     """A dead process stays with its tracer, and this tracer lets go only when our parent ends."""
     libc, own, parent = ctypes.CDLL(None), os.getpid(), psutil.Process(os.getppid())
-    libc.prctl(_PR_SET_PTRACER, ctypes.c_long(_ANYONE))
+    libc.prctl(_PR_SET_PTRACER, ctypes.c_long(own))  # lets our own descendants trace us, and nobody else
     if os.fork():
         return
     os.setsid()

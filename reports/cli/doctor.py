@@ -2,30 +2,47 @@
 
 import argparse
 import dataclasses
+import datetime
 import json
+import shlex
+import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
 
-from pytest_gdrcopy.node.summary import describe_hardware, describe_node, explain
+from pytest_gdrcopy.node.consumers.programs import obstacles
+from pytest_gdrcopy.node.summary import describe_hardware, describe_node, explain, headline
 from pytest_gdrcopy.node.under_test import NodeUnderTest, examine
 from pytest_gdrcopy.nodes import nodes_to_test, with_simulation_checked
+from pytest_gdrcopy.options.naming import own_node_name
 from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings
+from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.options.table import OPTIONS
+from pytest_gdrcopy.results.background import is_background
 from pytest_gdrcopy.results.codes.gpu import GpuCode
-from pytest_gdrcopy.results.findings import by_severity
-from pytest_gdrcopy.results.report import SCHEMA_VERSION, empty_report
+from pytest_gdrcopy.results.fabric import fabric_problems
+from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Finding, by_severity, merged
+from pytest_gdrcopy.results.parts import split_by_node
+from pytest_gdrcopy.results.report import Report, Rule, RuleOutcome, empty_report
 from pytest_gdrcopy.results.scope import Scope
 from pytest_gdrcopy.results.verdict import EXIT_STATUS, judge_report
 from pytest_gdrcopy.text import printable
 
 from ..storage.errors import InputError
 
-_SHARED_OPTIONS = "gpu", "backend", "library", "timeout", "imex-domain", "sim", "fault"
+_SHARED_OPTIONS = (
+    *("gpu", "backend", "library", "timeout", "imex-domain", "consumers", "scan"),
+    *("node-name", "report", "anonymize", "sim", "fault"),
+)
+_JSON_KEYS = "schema_version", "verdict", "reason", "simulated", "node", "other_nodes", "findings", "consumers", "rules"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the facts and findings as JSON")
+    parser.add_argument("-v", "--verbose", action="store_true", help="explain every finding, also the minor ones")
+    parser.add_argument("--fabric", action="store_true", help="fail unless the multi-node NVLink fabric works")
     for name in _SHARED_OPTIONS:
         option = OPTIONS[name]
         spellings = option.flag, f"--{name}"
@@ -37,40 +54,104 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     typed = {name: value for name in _SHARED_OPTIONS if (value := vars(options)[name]) is not None}
+    settings = dataclasses.replace(_parse(typed), fabric_required=options.fabric)
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in typed.items()]
+    command = shlex.join(["pytest-gdrcopy", "doctor", *flags, *["--fabric"] * options.fabric])
+    nodes, page = nodes_to_test(settings), None
+    if settings.report:
+        report, page = _examine_into(settings.report, nodes, settings, command)
+    else:
+        report = _examine(nodes, settings, command)
+    if settings.anonymize:  # what is printed gets pasted into tickets too
+        from ..storage.anonymizing import anonymized
+
+        report = anonymized(report)
+    if options.json:
+        document = msgspec.to_builtins(report)
+        print(json.dumps({key: document[key] for key in _JSON_KEYS}, indent=2))
+    else:
+        print(printable("\n".join(_account(report, options.verbose, page))))
+    return EXIT_STATUS[report.verdict]
+
+
+def _parse(typed: dict[str, str | bool]) -> Settings:
     try:
-        settings = with_simulation_checked(
+        return with_simulation_checked(
             parse_settings(Given(OPTIONS[name], value, Path.cwd()) for name, value in typed.items())
         )
     except OptionError as error:
         raise InputError(str(error)) from None
-    nodes = nodes_to_test(settings)
+
+
+def _examine_into(where: str, nodes: list[NodeUnderTest], settings: Settings, command: str) -> tuple[Report, Path]:
+    from .. import publish  # a health check with no report should not wait for these
+    from ..folder import claim
+
+    name = own_node_name(settings.node_name)
+    folder = Path(where.replace("{node}", name))
+    with claim(folder, name):
+        publish.write_placeholder(_blank_report(nodes, command), folder, anonymize=settings.anonymize)
+        report = _examine(nodes, settings, command)
+        publish.write_report(report, folder, anonymize=settings.anonymize)
+    return report, folder / publish.HTML
+
+
+def _examine(nodes: list[NodeUnderTest], settings: Settings, command: str) -> Report:
+    report, started = _blank_report(nodes, command), time.monotonic()
     for node in nodes:
         examine(node, settings)
-    findings = [finding for node in nodes for finding in by_severity(node.findings)]
+        for finding in node.findings:
+            if finding.code == GpuCode.GPU_NOT_FOUND:
+                raise InputError(f"--gdr-gpu: {finding.evidence}")
+        report.findings += by_severity(merged(node.findings + node.errors_since_the_probe(counters=False)))
+        report.rules += _rules(node.facts, settings)
+    report.node, *report.other_nodes = (node.facts for node in nodes)
+    report.complete, report.duration_s = True, round(time.monotonic() - started, 3)
+    report.verdict, report.reason = judge_report(report)
+    return report
+
+
+def _blank_report(nodes: list[NodeUnderTest], command: str) -> Report:
+    report = empty_report(nodes[0].facts, "run", command)
+    report.scope = Scope(partial=True, level="doctor")
+    report.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
+    return report
+
+
+def _rules(node: NodeFacts, settings: Settings) -> Iterator[Rule]:
+    def rule(name: str, fault: str | None) -> Rule:
+        outcome: RuleOutcome = "failed" if fault else "passed"
+        return Rule(node=node.name, id=f"policy::{name}", outcome=outcome, message=fault or "nothing stands in its way")
+
+    if settings.fabric_required and node.gpus:
+        yield rule("fabric", "; ".join(dict.fromkeys(problem.evidence for problem in fabric_problems(node))))
+    for name in sorted(settings.consumers) if node.flavors else []:
+        yield rule(f"consumer[{name}]", obstacles(node, node.flavors[0]).get(name))
+
+
+def _account(report: Report, verbose: bool, page: Path | None) -> Iterator[str]:
+    for part in split_by_node(report):
+        yield from describe_node(part.node)
+        yield from describe_hardware(part.node)
+        yield from _explanations(part.findings, verbose)
+        yield from (f"\nfailed: {rule.id}: {rule.message}" for rule in part.rules if rule.outcome == "failed")
+        yield ""
+    if page:
+        yield f"report: {page}"
+    yield f"verdict: {report.verdict}{' (simulated)' if report.simulated else ''}: {report.reason}"
+
+
+def _explanations(findings: list[Finding], verbose: bool) -> Iterator[str]:
+    """Each cause once, whatever number of GPUs have it, and minor findings in a line each at the end."""
+    alike: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
-        if finding.code == GpuCode.GPU_NOT_FOUND:
-            raise InputError(f"--gdr-gpu: {finding.evidence}")
-    report = empty_report(nodes[0].facts, "run", "pytest-gdrcopy doctor")
-    report.complete, report.findings, report.scope = True, findings, Scope(partial=True, level="doctor")
-    verdict, reason = judge_report(report)
-    if options.json:
-        first, *others = (dataclasses.asdict(node.facts) for node in nodes)
-        head = {"schema_version": SCHEMA_VERSION, "verdict": verdict, "reason": reason, "simulated": first["simulated"]}
-        print(
-            json.dumps(
-                {**head, "node": first, "other_nodes": others, "findings": msgspec.to_builtins(findings)}, indent=2
-            )
-        )
-    else:
-        for node in nodes:
-            _print(node)
-        print(f"verdict: {verdict}{' (simulated)' if settings.simulate else ''}: {reason}")
-    return EXIT_STATUS[verdict]
-
-
-def _print(node: NodeUnderTest) -> None:
-    for line in *describe_node(node.facts), *describe_hardware(node.facts):
-        print(printable(line))
-    for finding in by_severity(node.findings):
-        print(f"\n{finding.severity}: {explain(finding)}")
-    print()
+        alike.setdefault((finding.severity, finding.id if verbose else finding.code), []).append(finding)
+    minor = []
+    for first, *others in alike.values():
+        also = ", ".join(f"gpu{other.gpu}" for other in others)
+        if is_background(first) and not verbose:
+            minor.append(f"  {headline(first)}" + (also and f" (also on {also})"))
+        else:
+            yield f"\n{first.severity}: {explain(first)}" + (also and f"\n  also on: {also}")
+    if minor:
+        yield from ("\nnotes, which -v explains:", *minor)

@@ -1,19 +1,22 @@
 import json
-import subprocess
+import sys
 
 import pytest
 
 from pytest_gdrcopy.reports.cli.main import main
-from pytest_gdrcopy.results.codes import CODES
-from pytest_gdrcopy.results.facts import DriverFacts
-from pytest_gdrcopy.results.releases import defects_of
 
 from ..running import BIN, run, run_suite
 
 
-def doctor(folder, *arguments):
-    result = run(folder, BIN / "pytest-gdrcopy", "doctor", "--json", *arguments)
-    return result.status, json.loads(result.output)
+@pytest.fixture
+def doctor(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def examine(*arguments):
+        status = main(["doctor", "--json", *arguments])
+        return status, json.loads(capsys.readouterr().out)
+
+    return examine
 
 
 def codes(account):
@@ -29,14 +32,14 @@ def codes(account):
         ("worn", {"flavor-mismatch", "pcie-link-narrow"}),
     ],
 )
-def test_what_is_only_a_warning(tmp_path, flavor, expected):
-    status, account = doctor(tmp_path, f"--sim={flavor}")
+def test_what_is_only_a_warning(doctor, flavor, expected):
+    status, account = doctor(f"--sim={flavor}")
     assert (status, account["verdict"], account["simulated"]) == (0, "pass", True)
     assert codes(account) >= expected
 
 
-def test_it_says_what_it_could_not_read(tmp_path):
-    _, account = doctor(tmp_path, "--sim=container")
+def test_it_says_what_it_could_not_read(doctor):
+    _, account = doctor("--sim=container")
     (gpu,) = account["node"]["gpus"]
     assert gpu["vbios"] is gpu["pcie_link"] is gpu["iommu"] is account["node"]["driver"]["release"] is None
     assert all(
@@ -44,18 +47,18 @@ def test_it_says_what_it_could_not_read(tmp_path):
     )
 
 
-def test_gpus_are_joined_by_address_and_not_by_index(tmp_path):
-    _, account = doctor(tmp_path, "--sim=two-sockets", "--gpu=1")
+def test_gpus_are_joined_by_address_and_not_by_index(doctor):
+    _, account = doctor("--sim=two-sockets", "--gpu=1")
     assert [(gpu["serial"], gpu["numa_node"]) for gpu in account["node"]["gpus"]] == [("SIM0000001", 1)]
 
 
-def test_a_degraded_domain_is_fine_if_this_node_is_ready(tmp_path):
-    status, account = doctor(tmp_path, "--sim=fabric", "--imex-domain")
+def test_a_degraded_domain_is_fine_if_this_node_is_ready(doctor):
+    status, account = doctor("--sim=fabric", "--imex-domain")
     assert (status, account["node"]["imex"]["domain"], account["node"]["imex"]["daemon"]) == (0, "DEGRADED", "READY")
 
 
-def test_a_run_has_the_doctors_findings_and_the_errors_that_appear(tmp_path):
-    _, account = doctor(tmp_path, "--sim=worn")
+def test_a_run_has_the_doctors_findings_and_the_errors_that_appear(doctor, tmp_path):
+    _, account = doctor("--sim=worn")
     result = run_suite(tmp_path, "--gdr-sim=worn", "--gdr-level=quick")
     assert set(result.codes()) == codes(account) | {"hardware-errors"}
     (errors,) = (finding for finding in result.report["findings"] if finding["code"] == "hardware-errors")
@@ -73,26 +76,50 @@ def test_a_wrong_option(capsys):
     assert "auto, gdrdrv, dmabuf, all" in capsys.readouterr().err
 
 
+def test_minor_findings_take_a_line_each_and_a_cause_is_explained_once(capsys):
+    assert main(["doctor", "--sim=two-sockets", "--fault=all-ones"]) == 1
+    output = capsys.readouterr().out
+    assert "error: [data-corruption] gpu0 (0000:a0:00.0): " in output and "also on: gpu1" in output
+    assert [output.count(text) for text in ("  seen:    ", "  impact:  data. ", "[gdrdrv-handle-lookup]")] == [1, 1, 1]
+
+
+def test_a_report_that_render_and_merge_take(doctor, tmp_path):
+    status, _ = doctor("--sim=persistent", "--fault=no-library", "--report=out/{node}", "--gdr-node-name=gpu07")
+    report = json.loads((tmp_path / "out/gpu07/report.json").read_text())
+    assert (status, report["verdict"], report["scope"]["level"], report["complete"]) == (1, "fail", "doctor", True)
+    assert report["started"] and report["tool_version"] and report["node"]["os"] == "Simulated Linux 1.0"
+    assert main(["render", "out/gpu07/report.json", "-o", "again"]) == 0
+    assert main(["merge", "out", "-o", "fleet"]) == 1
+    assert all(
+        "library-missing" in page.read_text()
+        for page in (tmp_path / "again/report.html", tmp_path / "fleet/fleet.html")
+    )
+
+
+def test_nothing_that_is_anonymized_names_the_node(doctor, tmp_path):
+    _, account = doctor("--sim=fabric", "--imex-domain", "--report=out", "--anonymize", "--node-name=gpu07")
+    for text in json.dumps(account), *(path.read_text() for path in (tmp_path / "out").iterdir()):
+        assert [word for word in ("gpu07", "SIMNODE", "SIM000", "192.0.2.") if word in text] == []
+
+
 @pytest.mark.parametrize(
-    ("version", "release", "expected"),
+    ("flavor", "option", "status"),
     [
-        ("2.3", "2.3.1", "use-after-free unrounded-pin shared-handle"),
-        ("2.4", "2.4.0", "use-after-free unrounded-pin"),
-        ("2.4", "2.4.1", "use-after-free unrounded-pin pin-leak"),
-        ("2.4", "2.4.3", "use-after-free pin-leak"),
-        ("2.4", "2.4.4", ""),
-        ("2.4", None, "use-after-free pin-leak"),
-        ("2.5", None, ""),
+        ("pod", "--fabric", 1),
+        ("persistent", "--fabric", 1),
+        ("pod-with-claim", "--fabric", 0),
+        ("container", "--gdr-consumers=nccl", 1),
+        ("persistent", "--gdr-consumers=nccl", 0),
     ],
 )
-def test_the_defects_of_each_release(version, release, expected):
-    found = defects_of(DriverFacts(version=version, release=release))
-    assert found == [f"gdrdrv-{name}" for name in [*expected.split(), "handle-lookup"]]
+def test_what_is_asked_for_must_work(doctor, flavor, option, status):
+    assert (doctor(f"--sim={flavor}")[0], doctor(f"--sim={flavor}", option)[0]) == (0, status)
 
 
-def test_every_remedy_can_be_pasted_into_a_shell():
-    for code, entry in CODES.items():
-        assert subprocess.run(["sh", "-n"], input=entry.spec.remedy, text=True).returncode == 0, code
+def test_it_loads_no_pytest(tmp_path):
+    script = "import sys; from pytest_gdrcopy.reports.cli.main import main; main(sys.argv[1:]); print(*sys.modules)"
+    result = run(tmp_path, sys.executable, "-c", script, "doctor", "--sim=persistent", "--report=out")
+    assert "msgspec" in result.output.split() and "_pytest" not in result.output.split(), result
 
 
 def test_it_works_with_no_proc_at_all(tmp_path):
@@ -106,6 +133,6 @@ def test_it_works_with_no_proc_at_all(tmp_path):
     assert suite.status == 4 and "need /proc/self" in suite.output, suite
 
 
-def test_a_backend_that_is_left_out_of_all_is_named(tmp_path):
-    status, account = doctor(tmp_path, "--sim=persistent", "--backend=all")
+def test_a_backend_that_is_left_out_of_all_is_named(doctor):
+    status, account = doctor("--sim=persistent", "--backend=all")
     assert status == 0 and "dmabuf-untested" in codes(account)

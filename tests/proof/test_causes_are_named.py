@@ -28,6 +28,7 @@ CAUSES = {
     "no-rdma": "no-gpudirect-rdma",
     "all-ones": "data-corruption",
     "ecc-errors": "uncorrected-ecc",
+    "gdrdrv-warns": "kernel-error-in-gdrdrv",
     "worker-stuck": "worker-stuck",
     "imex-no-channel": "imex-no-channel",
     "imex-daemon-not-ready": "imex-daemon-not-ready",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from pytest_gdrcopy.cuda.driver import DEVICE_UNAVAILABLE, NO_DEVICE, OUT_OF_MEMORY
 from pytest_gdrcopy.results.codes.gpu import GpuCode
+from pytest_gdrcopy.results.codes.install import InstallCode
 from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts, Problem, Step
 from pytest_gdrcopy.results.findings import Code
 from pytest_gdrcopy.results.versions import at_least
@@ -15,6 +16,7 @@ from .clue import Clue, is_outside_cause
 
 LEAST_DRIVER = "525"  # the first with cuGetProcAddress_v2, which cuda-bindings needs
 _STUB_LIBRARY = 34
+_ENOTSUPP = 524  # the kernel's own, which has no name in user space
 _LEAST_ROOM = 32 * MIB
 
 
@@ -51,7 +53,7 @@ def _why_it_is_unusable(node: NodeFacts, gpu: GpuFacts) -> Iterator[Clue]:
         first_of_each_backend = {problem.backend: problem for problem in reversed(problems)}
         for problem in reversed(first_of_each_backend.values()):
             if problem.step is not Step.PROBE and not is_outside_cause(problem):
-                yield Clue(_code_of(problem, gpu), problem.message, backend=problem.backend)
+                yield Clue(_code_of(problem, node, gpu), problem.message, backend=problem.backend)
     elif gpu.free_memory is not None and gpu.free_memory < 2 * _LEAST_ROOM:
         yield Clue(GpuCode.GPU_FULL, f"{format_size(gpu.free_memory)} are free")
     elif "rdma" not in gpu.features:
@@ -75,11 +77,13 @@ def _describe(gpu: GpuFacts) -> Iterator[Clue]:
         yield Clue(GpuCode.PCIE_LINK_NARROW, f"the link is {gpu.pcie_link}, of {gpu.pcie_link_max}")
 
 
-def _code_of(problem: Problem, gpu: GpuFacts) -> Code:
+def _code_of(problem: Problem, node: NodeFacts, gpu: GpuFacts) -> Code:
     if problem.step is Step.CONTEXT:
         return code_of_cuda_error(problem.code, gpu)
     if problem.step is Step.DATA:
         return GpuCode.DATA_CORRUPTION
+    if gpu.mig and (problem.backend, problem.code) == ("gdrdrv", _ENOTSUPP) and not at_least(node.nvidia_driver, "555"):
+        return InstallCode.PERSISTENT_UNDER_MIG
     out_of_room = _is_crowded(gpu) and problem.code in (errno.ENOMEM, OUT_OF_MEMORY)
     return GpuCode.BAR1_FULL if out_of_room else GpuCode.MAPPING_FAILED
 

@@ -6,12 +6,32 @@ from pytest_gdrcopy.gdr.abi import FORCE_DMABUF
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.codes.gpu import GpuCode
 from pytest_gdrcopy.results.codes.install import InstallCode
-from pytest_gdrcopy.results.facts import DeviceState, Failure, NodeFacts, Problem, Step
+from pytest_gdrcopy.results.facts import DeviceState, Failure, LoadError, NodeFacts, Problem, Step
 from pytest_gdrcopy.results.findings import Code
 from pytest_gdrcopy.results.versions import at_least
 
 from .clue import Clue, is_outside_cause
 from .defects import describe_release
+
+_REFUSALS = {
+    LoadError.SYMBOL_VERSION: "it was built against another NVIDIA driver",
+    LoadError.UNKNOWN_SYMBOL: "it needs a symbol that the kernel and the NVIDIA module lack",
+    LoadError.GPL_SYMBOLS: "it was built for the open NVIDIA module, and the proprietary one is loaded",
+    LoadError.OTHER_KERNEL: "it was built for another kernel",
+    LoadError.SIGNATURE: "it is not signed with a key that the kernel trusts",
+}
+_USUAL_MAP_COUNT = 65530
+_PASSED_OVER = Problem(Step.OPEN, "gdr_open passed it over")
+
+
+def unsupported_platform(node: NodeFacts) -> Clue | None:
+    """Unless a mapping worked after all, as it may with a release newer than we know."""
+    if any(flavor.mapping_mode for flavor in node.flavors) or any(map(is_outside_cause, node.problems)):
+        return None
+    for suffix, name in ("-WSL2", "WSL2"), ("-tegra", "a Jetson"):
+        if (node.kernel or "").removesuffix("+").endswith(suffix):
+            return Clue(InstallCode.UNSUPPORTED_PLATFORM, f"the kernel is {node.kernel}, so this is {name}")
+    return None
 
 
 def why_gdrcopy_is_unusable(node: NodeFacts, settings: Settings) -> Iterator[Clue]:
@@ -38,12 +58,12 @@ def describe_install(node: NodeFacts, settings: Settings) -> Iterator[tuple[Code
     driver = node.driver
     asked_for_dmabuf = settings.backend == "dmabuf" or _dmabuf_is_forced(node, settings)
     if _uses(node, "dmabuf") and not _uses(node, "gdrdrv") and not asked_for_dmabuf:
-        code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(
-            node, Problem(Step.OPEN, "gdr_open passed it over")
-        )
+        code, evidence = _why_gdrdrv_is_unusable(node) or _why_the_library_refuses(node, _PASSED_OVER)
         yield InstallCode.DMABUF_FALLBACK, f"gdrdrv is not in use ({code}): {evidence}"
     if settings.backend == "all" and _uses(node, "gdrdrv") and not _uses(node, "dmabuf"):
         yield InstallCode.DMABUF_UNTESTED, "; ".join(p.message for p in node.problems if p.backend == "dmabuf")
+    if node.setup.max_map_count is not None and node.setup.max_map_count < _USUAL_MAP_COUNT:
+        yield InstallCode.LOW_MAP_COUNT, f"it is {node.setup.max_map_count}, and Linux's default is {_USUAL_MAP_COUNT}"
     if not driver.version:
         return
     if driver.release is None:
@@ -55,10 +75,10 @@ def describe_install(node: NodeFacts, settings: Settings) -> Iterator[tuple[Code
             InstallCode.FLAVOR_MISMATCH,
             f"it is built for the {driver.built_for} module, and the {node.nvidia_module} one is loaded",
         )
-    elif driver.built_for == "proprietary":
+    elif driver.built_for == "proprietary" and any("coherent" in gpu.features for gpu in node.gpus):
         yield (
             InstallCode.PROPRIETARY_FLAVOR,
-            "/proc/driver/gdrdrv/params says that it is built for the proprietary module",
+            "gdrdrv says that it is built for the proprietary module",
         )
     for flavor in node.flavors:
         unaware = flavor.claims_persistent is False and not at_least(driver.version, "2.5")
@@ -86,7 +106,12 @@ def _why_gdrdrv_is_unusable(node: NodeFacts) -> tuple[Code, str] | None:
         )
     if driver.loaded is False:
         if driver.on_disk is False:
-            return InstallCode.MODULE_NOT_INSTALLED, f"gdrdrv is not loaded, and /lib/modules/{node.kernel} has none"
+            build = f"; DKMS failed to build {driver.dkms_version}: {driver.dkms_error}" if driver.dkms_error else ""
+            evidence = f"gdrdrv is not loaded, and /lib/modules/{node.kernel} has none{build}"
+            return InstallCode.MODULE_NOT_INSTALLED, evidence
+        if driver.load_error:
+            logged = f" ({driver.log})" if driver.log else ""
+            return InstallCode.MODULE_NOT_LOADED, f"the kernel refuses gdrdrv: {_REFUSALS[driver.load_error]}{logged}"
         disk = "one is installed for this kernel" if driver.on_disk else "the installed modules cannot be read"
         return InstallCode.MODULE_NOT_LOADED, f"the kernel does not list gdrdrv; {disk}"
     module = "gdrdrv is loaded" if driver.loaded else "whether gdrdrv is loaded cannot be read"

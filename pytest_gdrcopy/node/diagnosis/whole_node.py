@@ -3,26 +3,34 @@
 from pytest_gdrcopy.node.consumers.programs import obstacles
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.codes.consumers import ConsumerCode
-from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.codes.run import RunCode
+from pytest_gdrcopy.results.facts import Failure, NodeFacts
 from pytest_gdrcopy.results.findings import Finding, finding
+from pytest_gdrcopy.results.remedies import remedy_on
 
-from .clue import Clue
+from .clue import Clue, is_outside_cause
 from .defects import known_defects
 from .fabric import diagnose_fabric
 from .gpus import code_of_cuda_error as code_of_cuda_error
 from .gpus import diagnose_gpu, why_cuda_is_unusable
-from .install import describe_install, why_gdrcopy_is_unusable
+from .install import describe_install, unsupported_platform, why_gdrcopy_is_unusable
+
+_OUTSIDE_CAUSES = {Failure.CANCELLED: RunCode.CANCELLED, Failure.LOW_LIMITS: RunCode.LOW_LIMITS}
 
 
 def diagnose(node: NodeFacts, settings: Settings) -> list[Finding]:
     causes = [*why_cuda_is_unusable(node), *why_gdrcopy_is_unusable(node, settings)]
+    if platform := unsupported_platform(node):  # what else is missing does not matter there
+        return [finding_on(node, platform)]
+    causes += [Clue(_OUTSIDE_CAUSES[p.failure], p.message) for p in node.problems if is_outside_cause(p)]
     # One failure names the first thing to mend; the rest only warn of what is next.
     errors = [cause for cause in causes if cause.code.spec.severity == "error"]
     clues = [cause._replace(severity="warning") if cause in errors[1:] else cause for cause in causes]
     clues += [Clue(*clue) for clue in describe_install(node, settings)]
     clues += known_defects(node)
     clues += [clue for gpu in node.gpus for clue in diagnose_gpu(node, gpu)]
-    clues += diagnose_fabric(node, settings.fabric_required)
+    # An MPI job that was given an IMEX channel is there to test the fabric.
+    clues += diagnose_fabric(node, settings.fabric_required or bool(settings.mpi and node.imex and node.imex.channels))
     if node.flavors and (unusable := obstacles(node, node.flavors[0])):
         clues.append(Clue(ConsumerCode.CONSUMER_UNUSABLE, "; ".join(unusable.values())))
     return [finding_on(node, clue) for clue in clues]
@@ -32,4 +40,5 @@ def finding_on(node: NodeFacts, clue: Clue) -> Finding:
     found = finding(node.name, clue.code, clue.evidence, clue.gpu, backend=clue.backend)
     found.severity = clue.severity or found.severity
     found.pci_address = next((gpu.pci_address for gpu in node.gpus if gpu.ordinal == clue.gpu), None)
+    found.remedy = remedy_on(node, found)
     return found

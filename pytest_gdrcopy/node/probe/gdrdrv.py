@@ -28,8 +28,6 @@ def read_driver(reader: Reader) -> DriverFacts:
         driver.same_as = SAME_AS.get(driver.release or "")
     elif majors or modules:
         driver.loaded = False
-        index = reader.text(f"/lib/modules/{reader.host.uname().release}/modules.dep", "installed modules")
-        driver.on_disk = None if index is None else "/gdrdrv.ko" in index
     if flavor := parameters.get("Built for NVIDIA driver flavor"):
         driver.built_for = "open" if flavor == "opensource" else flavor
     if persistent := parameters.get("Use persistent mapping"):

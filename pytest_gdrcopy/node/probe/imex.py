@@ -1,75 +1,74 @@
 """IMEX: its channels, its node list, and what its daemon says."""
 
-import json
 import re
 import subprocess
-from collections.abc import Iterator
-from typing import Any
 
-from pytest_gdrcopy.results.facts import IMEX_CHANNELS, IMEX_NODE_LIST, ImexFacts, NodeFacts
+from pytest_gdrcopy.results.facts import IMEX_CHANNELS, ImexFacts, NodeFacts
 from pytest_gdrcopy.results.versions import at_least
 
+from .imex_status import is_address, parse_status, short_name
 from .reader import Reader
 
+CONFIG = "/etc/nvidia-imex/config.cfg"
+SERVICE_OVERRIDE = "/etc/systemd/system/nvidia-imex.service"
 _TIMEOUT = 5.0
 
 
 def read_imex(reader: Reader, node: NodeFacts, whole_domain: bool) -> ImexFacts:
     imex = ImexFacts()
     _read_channels(reader, imex)
-    if (text := reader.text(IMEX_NODE_LIST, "IMEX node list")) is not None:
-        lines = (line.partition("#")[0].strip() for line in text.removeprefix("\ufeff").splitlines())
-        imex.node_list = [line for line in lines if line]
-    # Asking about the whole domain contacts every peer, so it is opt-in.
-    modern = at_least(node.nvidia_driver, "570")
-    command = ["nvidia-imex-ctl", *(["-q"] if not whole_domain else ["-N", "-j"] if modern else ["-a", "-q"])]
-    try:
-        result = reader.host.run(command, _TIMEOUT)
-        own = {node.hostname or "", *reader.host.addresses()}
-        imex.daemon, imex.domain = parse_status(result.stdout or result.stderr, own)
-    except OSError as error:
-        reader.unread["IMEX daemon"] = f"{command[0]}: {error.strerror}"
-    except subprocess.TimeoutExpired:
-        imex.daemon_error = f"`{' '.join(command)}` gave no answer in {_TIMEOUT:g} s"
-    except ValueError as error:
-        imex.daemon_error = f"`{' '.join(command)}`: {error}"
+    imex.masked = reader.text(SERVICE_OVERRIDE) == ""  # a link to /dev/null
+    if imex.masked:
+        reader.unread["IMEX daemon"] = "its service is masked, as Kubernetes DRA needs"
+        return imex
+    own_names = {short_name(name) for name in (node.hostname or "", node.name, *reader.host.addresses())}
+    _read_node_list(reader, imex)
+    # A container has addresses of its own, and a name in the list may be an alias.
+    if imex.node_list and not node.setup.runtime:
+        found = any(short_name(entry) in own_names for entry in imex.node_list)
+        imex.listed = found if found or all(map(is_address, imex.node_list)) else None
+    _ask_daemon(reader, imex, ["-q"], own_names)
+    if node.setup.runtime and imex.daemon_error and imex.node_list is None:
+        # With none of the daemon's files, this container is not meant to reach it.
+        reader.unread["IMEX daemon"], imex.daemon_error, imex.daemon_down = imex.daemon_error, None, False
+    elif whole_domain and imex.daemon and not imex.daemon_down:  # this contacts every peer, so it is opt-in
+        _ask_daemon(reader, imex, ["-N", "-j"] if at_least(node.nvidia_driver, "570") else ["-a", "-q"], own_names)
     return imex
 
 
-def parse_status(output: str, own_names: set[str]) -> tuple[str, str | None]:
-    """This node's status and the domain's, from one word or from either form of JSON."""
-    text = output.strip()
-    if re.fullmatch(r"[A-Z][A-Z_]+", text):
-        return text, None
-    entries: list[tuple[Any, Any]] = []
-    domain = None
+def _ask_daemon(reader: Reader, imex: ImexFacts, arguments: list[str], own_names: set[str]) -> None:
+    command = ["nvidia-imex-ctl", *arguments]
+    asked = f"`{' '.join(command)}`"
     try:
-        for document in _documents(text):
-            domain = document.get("status", domain)
-            entries += [(e.get("hostname"), e["message"]) for e in document.get("nodeStatus", [])]
-            entries += [(e.get("host"), e["status"]) for e in document.get("nodes", {}).values()]
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        entries = []
-    if not entries:
-        raise ValueError(f"cannot read {text[:120]!r}")
-    names = {_short(name) for name in own_names}
-    own = [status for host, status in entries if _short(str(host)) in names]
-    if not own:
-        raise ValueError(f"this node is not among its {len(entries)} entries")
-    return str(own[-1]), None if domain is None else str(domain)
+        result = reader.host.run(command, _TIMEOUT)
+    except OSError as error:
+        imex.daemon_error = f"{asked}: {error.strerror}"
+        return
+    except subprocess.TimeoutExpired:
+        imex.daemon_error = f"{asked} gave no answer in {_TIMEOUT:g} s"
+        return
+    output = (result.stdout or result.stderr).strip()
+    try:
+        status = parse_status(output, own_names)
+    except ValueError as error:
+        imex.daemon_error = f"{asked}: {error}"
+    else:
+        imex.daemon = status.own or imex.daemon
+        imex.domain, imex.version, imex.peers = status.domain, status.version, status.peers
+        if not imex.daemon:
+            imex.daemon_error = f"{asked} does not list this node"
+    # As NVIDIA's own readiness probe takes it. An answer about the domain says more than its exit status.
+    if result.returncode and imex.daemon in (None, "READY") and not imex.domain:
+        imex.daemon_error = f"{asked} exited with status {result.returncode}: {output[:200]}"
+        imex.daemon_down = arguments == ["-q"]
 
 
-def _short(host: str) -> str:
-    return host if re.fullmatch(r"[\d.]+|.*:.*", host) else host.lower().partition(".")[0]
-
-
-def _documents(text: str) -> Iterator[Any]:
-    """Several documents may follow one another, with log lines around them."""
-    at = text.find("{")
-    while at >= 0:
-        document, end = json.JSONDecoder().raw_decode(text, at)
-        yield document
-        at = text.find("{", end)
+def _read_node_list(reader: Reader, imex: ImexFacts) -> None:
+    if moved := reader.fields(CONFIG, separator="=").get("IMEX_NODE_CONFIG_FILE", "").partition("#")[0].strip(" \"'"):
+        imex.node_list_path = moved
+    if (text := reader.text(imex.node_list_path, "IMEX node list")) is not None:
+        lines = (line.partition("#")[0].strip() for line in text.splitlines())
+        imex.node_list = [line for line in lines if line]
 
 
 def _read_channels(reader: Reader, imex: ImexFacts) -> None:
@@ -83,13 +82,22 @@ def _read_channels(reader: Reader, imex: ImexFacts) -> None:
     majors = reader.character_majors()
     imex.channels = []
     for match in filter(None, (re.fullmatch(r"channel(\d+)", name) for name in names)):
-        try:
-            numbers = reader.host.device_numbers(f"{IMEX_CHANNELS}/{match[0]}")
-        except OSError:
-            numbers = None
-        if not numbers or numbers[1] != int(match[1]):
-            imex.channel_errors.append(f"{match[0]} is not a character device with minor {match[1]}")
-        elif majors and majors.get(numbers[0]) != "nvidia-caps-imex-channels":
-            imex.channel_errors.append(f"{match[0]} has major {numbers[0]}, which is not IMEX's")
+        if error_text := _try_channel(reader, int(match[1]), majors):
+            imex.channel_errors.append(f"{match[0]} {error_text}")
         else:
             imex.channels.append(int(match[1]))
+
+
+def _try_channel(reader: Reader, number: int, majors: dict[int, str] | None) -> str | None:
+    """Compare the numbers first: opening a stale node would poke some other driver."""
+    path = f"{IMEX_CHANNELS}/channel{number}"
+    try:
+        numbers = reader.host.device_numbers(path)
+        if not numbers or numbers[1] != number:
+            return f"is not a character device with minor {number}"
+        if majors and majors.get(numbers[0]) != "nvidia-caps-imex-channels":
+            return f"has major {numbers[0]}, which is not IMEX's"
+        reader.host.try_device(path)
+    except OSError as error:
+        return f"cannot be opened: {error.strerror}"
+    return None

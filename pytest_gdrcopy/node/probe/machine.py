@@ -54,11 +54,9 @@ def read_pci(reader: Reader, gpu: GpuFacts) -> None:
 
 
 def count_xids(reader: Reader, gpus: list[GpuFacts]) -> None:
-    try:
-        log = reader.host.kernel_log().lower()
-    except OSError as error:
-        reader.unread["Xid errors"] = f"the kernel's log: {error.strerror}"
+    if reader.kernel_log is None:
         return
+    log = "\n".join(line for _, line in reader.kernel_log).lower()
     for gpu in gpus:
         if gpu.pci_address:
             gpu.error_counts["xid"] = log.count(f"xid (pci:{gpu.pci_address.rpartition('.')[0]}")

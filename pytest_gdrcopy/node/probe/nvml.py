@@ -16,8 +16,25 @@ _NOT_SUPPORTED = 3
 _LEAST_CONTEXT = 64 * MIB
 _STATES: tuple[FabricState, ...] = get_args(FabricState)
 _HEALTH: dict[int, FabricHealth] = {1: "healthy", 2: "unhealthy", 3: "limited"}
+_COMPLETE = 3
+# The health mask's fields of two bits, by their shift. 1 is true, and 2 is false.
+_SYMPTOMS: dict[int, tuple[str, FabricHealth]] = {
+    0: ("its bandwidth is degraded", "limited"),
+    2: ("a route is being recovered", "limited"),
+    4: ("a route is unhealthy", "unhealthy"),
+    6: ("it is recovering from an access time-out", "limited"),
+}
+_MISCONFIGURATIONS = {  # its four bits from bit 8
+    2: "a wrong system GUID",
+    3: "a wrong chassis serial number",
+    4: "no partition",
+    5: "too few NVLinks",
+    6: "incompatible firmware",
+    7: "an invalid location",
+    8: "an invalid state",
+}
 _CORRECTED, _UNCORRECTED, _SINCE_BOOT = 0, 1, 0
-_NVLINK_CAPABILITY, _P2P_OK, _MOST_NVLINKS = 2, 0, 18
+_NVLINK_CAPABILITY, _P2P_OK, _MOST_NVLINKS = 2, 0, 36
 _HOST_BRIDGE, _OTHER_SOCKET = 30, 50  # levels of the nearest common ancestor
 
 
@@ -79,12 +96,14 @@ class Nvml:
             if not 0 < info.state < len(_STATES):
                 return FabricFacts(_STATES[0])
             cluster = bytes(info.clusterUuid)
+            health, symptoms = _health(info)
             return FabricFacts(
                 state=_STATES[info.state],
                 cluster_uuid=str(uuid.UUID(bytes=cluster)) if any(cluster) else None,
                 clique=int(info.cliqueId),
-                health=_HEALTH.get(getattr(info, "healthSummary", 0)),
-                error=f"NVML status {info.status}" if info.status and info.state == 3 else None,
+                health=health,
+                error=_status_name(info.status) if info.status and info.state == _COMPLETE else None,
+                symptoms=symptoms,
             )
         return None
 
@@ -110,6 +129,23 @@ class Nvml:
             if subject:
                 self._unread.setdefault(subject, f"nvmlDevice{query}: {error}")
             return None
+
+
+def _status_name(number: int) -> str:
+    import pynvml  # a node with no GPU never needs it
+
+    names = [name for name, value in vars(pynvml).items() if name.startswith("NVML_ERROR_") and value == number]
+    return f"{names[0]} ({number})" if names else f"NVML status {number}"
+
+
+def _health(info: Any) -> tuple[FabricHealth | None, list[str]]:
+    """NVML's own summary decides. An older driver has only the mask."""
+    mask = getattr(info, "healthMask", 0)
+    found = dict(symptom for shift, symptom in _SYMPTOMS.items() if mask >> shift & 3 == 1)
+    if wrong := _MISCONFIGURATIONS.get(mask >> 8 & 15):
+        found[f"its configuration has {wrong}"] = "unhealthy"
+    by_mask: FabricHealth = "unhealthy" if "unhealthy" in found.values() else "limited" if found else "healthy"
+    return _HEALTH.get(getattr(info, "healthSummary", 0), by_mask if mask else None), list(found)
 
 
 @contextmanager

@@ -1,8 +1,12 @@
 """Reading a node's files without guessing: what cannot be read is None, and the reason is kept."""
 
 import errno
+import functools
+import re
 
 from pytest_gdrcopy.host import Host
+
+_KERNEL_RECORD = re.compile(r"\d+,(\d+),[^;]*;(.*)")
 
 
 class Reader:
@@ -39,6 +43,16 @@ class Reader:
             return None
         rows = (line.split() for line in text.partition("Block devices")[0].splitlines())
         return {int(row[0]): row[1] for row in rows if len(row) == 2 and row[0].isdecimal()}
+
+    @functools.cached_property
+    def kernel_log(self) -> list[tuple[int, str]] | None:
+        """Its lines with their numbers, as of the first time that it is asked for."""
+        try:
+            lines = self.host.kernel_log().splitlines()
+        except OSError as error:
+            self._note("the kernel's log (Xid errors, warnings)", "/dev/kmsg", error)
+            return None
+        return [(int(record[1]), record[2]) for record in map(_KERNEL_RECORD.match, lines) if record]
 
     def _note(self, subject: str | None, path: str, error: OSError) -> None:
         if error.errno in (errno.EMFILE, errno.ENFILE):

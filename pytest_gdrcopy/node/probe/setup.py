@@ -3,7 +3,7 @@
 import os
 import re
 
-from pytest_gdrcopy.results.facts import NodeFacts, Runtime
+from pytest_gdrcopy.results.facts import NodeFacts, PackageManager, Runtime
 
 from .reader import Reader
 
@@ -20,6 +20,18 @@ _CONTAINER_MARKERS: dict[str, Runtime] = {
     "$container": "other",
 }
 _CGROUPS: dict[str, Runtime] = {"kubepods": "kubernetes", "docker": "docker", "libpod": "podman", "lxc": "other"}
+_PACKAGE_MANAGERS: dict[str, PackageManager] = {
+    "debian": "apt",
+    "ubuntu": "apt",
+    "rhel": "dnf",
+    "fedora": "dnf",
+    "suse": "zypper",
+}
+_SERVICES = {
+    "/etc/init.d/gdrdrv": "gdrdrv",
+    "/etc/init.d/gdrcopy": "gdrcopy",
+    "/usr/lib/systemd/system/gdrcopy.service": "gdrcopy",
+}
 _VARIABLES = re.compile(
     r"CUDA_VISIBLE_DEVICES|CUDA_DEVICE_ORDER|LD_LIBRARY_PATH|LD_PRELOAD|NVIDIA_(GDRCOPY|IMEX_CHANNELS|VISIBLE_DEVICES)"
     r"|GDRCOPY_(USE|ENABLE|LOG)\w*|(NCCL|NVSHMEM|FI|UCX)_\w*GDR_?COPY\w*|UCX_TLS"
@@ -34,9 +46,21 @@ def read_setup(reader: Reader, node: NodeFacts) -> None:
     release = {name: value.strip("\"'") for name, value in release.items()}
     node.os = release.get("PRETTY_NAME")
     family = {release.get("ID"), *release.get("ID_LIKE", "").split()}
-    setup.packages = "deb" if family & {"debian", "ubuntu"} else "rpm" if family & {"rhel", "fedora", "suse"} else None
+    setup.packages = next((manager for name, manager in _PACKAGE_MANAGERS.items() if name in family), None)
+    setup.service = next((name for path, name in _SERVICES.items() if reader.text(path) is not None), None)
+    setup.gpu_operator = not setup.runtime and bool(reader.names("/run/nvidia/driver"))
     setup.max_map_count = reader.number("/proc/sys/vm/max_map_count")
     setup.user = os.geteuid()
+
+
+def find_stray_libraries(reader: Reader, architecture: str | None) -> list[str]:
+    """Where upstream's Makefile, its packages and sites put libgdrapi."""
+    prefixes = ["/usr/local", "/usr", *filter(None, [reader.host.environment().get("GDRCOPY_HOME")])]
+    for parent in "/opt", "/usr/local":
+        prefixes += [f"{parent}/{name}" for name in reader.names(parent) or [] if "gdr" in name.lower()]
+    folders = [f"{prefix}/{name}" for prefix in prefixes for name in ("lib", "lib64", f"lib/{architecture}-linux-gnu")]
+    wanted = "libgdrapi.so.2", "libgdrapi.so.1"
+    return [f"{folder}/{name}" for folder in folders for name in reader.names(folder) or [] if name in wanted]
 
 
 def _container(reader: Reader) -> tuple[str, Runtime | None]:

@@ -4,7 +4,8 @@ import dataclasses
 import logging
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from pytest_gdrcopy.cuda import CudaError, Device
 from pytest_gdrcopy.driverfile import DriverFile
@@ -12,6 +13,7 @@ from pytest_gdrcopy.gdr import Connection, GdrError, Library, LibraryError, Mapp
 from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, LINKER_NAME, SONAME
 from pytest_gdrcopy.gdr.errors import LibraryNotFound
 from pytest_gdrcopy.host import Host
+from pytest_gdrcopy.isolation.limits import shortage
 from pytest_gdrcopy.isolation.process import ChildDied, run_forked
 from pytest_gdrcopy.options.settings import CUDA_START_LIMIT, Settings
 from pytest_gdrcopy.results.fabric import has_fabric
@@ -23,31 +25,55 @@ from . import experiments
 from .gdrdrv import read_driver
 from .gpus import describe_gpu
 from .imex import read_imex
+from .kernel import KernelMark, mark_kernel
 from .machine import count_xids, read_machine, read_pci
+from .module_files import read_module_files
 from .nvml import open_nvml
 from .reader import Reader
-
-# Called before each step with what is known so far, the step and its time limit, so a crash loses little.
-Progress = Callable[[NodeFacts, Problem, float], None]
+from .setup import find_stray_libraries
 
 _log = logging.getLogger(__name__)
+
+
+class Progress(NamedTuple):
+    """Sent before each step, so that a crash loses little."""
+
+    facts: NodeFacts
+    kernel_mark: KernelMark | None
+    step: Problem | None  # None at the end
+    timeout: float
+
+
+class _OutOfResources(Exception):
+    """Nothing that the remaining steps found could be trusted."""
 
 
 class NodeProbe:
     """Takes the steps in order. One that fails becomes a `Problem`, and the rest go on as far as they can."""
 
-    def __init__(self, host: Host, settings: Settings, node: NodeFacts, progress: Progress) -> None:
+    def __init__(self, host: Host, settings: Settings, node: NodeFacts, progress: Callable[[Progress], None]) -> None:
         self.host, self.settings, self.node, self._progress = host, settings, node, progress
         self.reader = Reader(host, node.unread)
+        self.kernel_mark: KernelMark | None = None
         self._devices: list[tuple[Device, GpuFacts]] = []
 
     def run(self) -> None:
+        with suppress(_OutOfResources):
+            self._take_steps()
+        self._progress(Progress(self.node, self.kernel_mark, None, 0))
+
+    def _take_steps(self) -> None:
         node = self.node
         with self._step(Step.FILES):
             read_machine(self.reader, node)
+            self.kernel_mark = mark_kernel(self.reader)
+            node.kernel_taint = self.kernel_mark.taint
             node.driver = read_driver(self.reader)
+            read_module_files(self.reader, node)
         with self._step(Step.LOADER):
-            node.loader = {name: self._as_the_loader_sees(name) for name in (SONAME, LINKER_NAME)}
+            node.loader = self._ask_the_loader()
+            if not any(node.loader.values()):
+                node.setup.stray_libraries = find_stray_libraries(self.reader, node.architecture)
         with self._step(Step.CUDA, limit=CUDA_START_LIMIT):
             self._find_gpus()
         if self._devices:
@@ -70,11 +96,16 @@ class NodeProbe:
         problem = Problem(step, "", gpu=gpu, backend=backend)
         name = " ".join(filter(None, [step, backend, None if gpu is None else f"gpu{gpu}"]))
         _log.debug("step %s", name)
-        self._progress(self.node, problem, max(limit, self.settings.timeout, 10))
+        self._progress(Progress(self.node, self.kernel_mark, problem, max(limit, self.settings.timeout, 10)))
         try:
             yield
-        except (CudaError, GdrError, LibraryError, MappingFault, experiments.Corruption) as error:
+        except Exception as error:
             _log.debug("step %s failed: %s", name, error)
+            if not isinstance(error, LibraryNotFound | experiments.Corruption) and (reason := shortage(error)):
+                self.node.problems.append(dataclasses.replace(problem, message=reason, failure=Failure.LOW_LIMITS))
+                raise _OutOfResources from error
+            if not isinstance(error, CudaError | GdrError | LibraryError | MappingFault | experiments.Corruption):
+                raise
             problem.message = str(error)
             problem.code = getattr(error, "result", getattr(error, "errno", None))
             if isinstance(error, LibraryNotFound):
@@ -88,18 +119,25 @@ class NodeProbe:
     def _on_all_gpus_at_once(self, work: Callable[[Device, GpuFacts], None]) -> None:
         """A context takes a third of a second to come and go, nearly all of it spent waiting for the GPU."""
         with ThreadPoolExecutor(len(self._devices) or 1) as threads:
-            with self._step(Step.CONTEXT):
+            with self._step(Step.CONTEXT, limit=CUDA_START_LIMIT):
                 started = [(gpu, threads.submit(work, device, gpu)) for device, gpu in self._devices]
             for gpu, future in started:
                 with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
                     future.result()
 
-    def _as_the_loader_sees(self, name: str) -> LibraryFacts | None:
-        """In a fork: once a library is loaded, the loader finds it by its name wherever it came from."""
-        try:
-            return run_forked(lambda: _describe_library(self.host.library(name)), quiet=True)
-        except (LibraryError, ChildDied):
-            return None
+    def _ask_the_loader(self) -> dict[str, LibraryFacts | None]:
+        """In a fork, and by its soname first: once a library is loaded, the loader finds it by that name."""
+        found: dict[str, LibraryFacts | None] = {SONAME: None, LINKER_NAME: None}
+
+        def load_each() -> dict[str, LibraryFacts | None]:
+            for name in found:
+                with suppress(LibraryError):
+                    found[name] = _describe_library(self.host.library(name))
+            return found
+
+        with suppress(ChildDied):
+            return run_forked(load_each, quiet=True)
+        return found
 
     def _find_gpus(self) -> None:
         driver = self.host.cuda()

@@ -1,27 +1,52 @@
 """Known defects of GDRCopy's releases."""
 
-from pytest_gdrcopy.results.commands import ISSUES, LOAD, REBUILD, UPGRADE
+from pytest_gdrcopy.results.commands import ISSUES, LOAD, UPGRADE, USE_OPEN_MODULE
 from pytest_gdrcopy.results.findings import Code, Spec
 
 
 class DefectCode(Code):
     USE_AFTER_FREE = Spec(
-        "gdrdrv-use-after-free", "error", "this gdrdrv can panic the host when a mapped pin is released", UPGRADE
+        "gdrdrv-use-after-free",
+        "error",
+        "this gdrdrv can panic the host when a mapped pin is released",
+        UPGRADE,
+        impact="isolation",
+        consequence="Any job that closes its connection or exits with a live mapping can crash the node",
+        reference=f"{ISSUES}/314",
     )
     UNROUNDED_PIN = Spec(
-        "gdrdrv-unrounded-pin", "error", "this gdrdrv cannot pin lengths that are no multiple of 64 KiB", UPGRADE
+        "gdrdrv-unrounded-pin",
+        "error",
+        "this gdrdrv cannot pin lengths that are no multiple of 64 KiB",
+        UPGRADE,
+        impact="API",
+        consequence="With NVIDIA driver 555 or later, such a pin fails with EINVAL",
+        reference=f"{ISSUES}/299",
     )
     PIN_LEAK = Spec(
-        "gdrdrv-pin-leak", "error", "this gdrdrv leaks pins when another process closes the fd last", UPGRADE
+        "gdrdrv-pin-leak",
+        "error",
+        "this gdrdrv leaks pins when another process closes the fd last",
+        UPGRADE,
+        impact="leak",
+        consequence="With persistent mappings, a killed job that has forked can keep GPU memory until the reboot",
+        reference=f"{ISSUES}/313",
     )
     SHARED_HANDLE = Spec(
-        "gdrdrv-shared-handle", "error", "this gdrdrv gives two small pins in one page the same handle", UPGRADE
+        "gdrdrv-shared-handle",
+        "error",
+        "this gdrdrv gives two small pins in one page the same handle",
+        UPGRADE,
+        impact="API",
+        consequence="A call on one pin can act on the other",
     )
     HANDLE_LOOKUP = Spec(
         "gdrdrv-handle-lookup",
         "warning",
         "known defect: gdrdrv takes an unknown handle for the connection's oldest pin",
         "# No release fixes it. In your programs, always call gdr_unmap before gdr_unpin_buffer.",
+        impact="API",
+        consequence="A program that uses a handle after its unpin acts on another of its own pins",
     )
     OVERLAPPING_PINS = Spec(
         "gdrdrv-overlapping-pins",
@@ -37,7 +62,7 @@ class DefectCode(Code):
         "gdrdrv-inherited-on-fork",
         "warning",
         "known defect: a fork inherits gdrdrv's mappings",
-        REBUILD.replace("the NVIDIA module that is loaded", "NVIDIA's open kernel module"),
+        USE_OPEN_MODULE,
         impact="isolation",
         consequence="A job's child can reach its GPU memory, and can keep a mapping from being revoked",
     )
@@ -46,4 +71,6 @@ class DefectCode(Code):
         "warning",
         "known defect: on dma-buf, gdr_driver_get_version aborts and the old gdr_get_info fails",
         f"# No release fixes it. For programs that make these calls, use gdrdrv:\n{LOAD}",
+        impact="API",
+        consequence="Older releases of NCCL and NVSHMEM abort when they use GDRCopy",
     )

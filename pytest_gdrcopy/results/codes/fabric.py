@@ -1,5 +1,6 @@
 """A node's place in a multi-node NVLink fabric."""
 
+from pytest_gdrcopy.results.commands import MAKE_CHANNEL
 from pytest_gdrcopy.results.findings import Code, Spec
 
 
@@ -38,8 +39,7 @@ class FabricCode(Code):
         "imex-no-channel",
         "error",
         "no IMEX channel can be used",
-        "sudo mkdir -p /dev/nvidia-caps-imex-channels && sudo mknod -m 666 /dev/nvidia-caps-imex-channels/channel0 "
-        'c "$(awk \'$2=="nvidia-caps-imex-channels"{print $1}\' /proc/devices)" 0',
+        MAKE_CHANNEL,
     )
     IMEX_DAEMON_NOT_READY = Spec(
         "imex-daemon-not-ready",

@@ -53,7 +53,13 @@ class GpuCode(Code):
         "bar1-full", "inconclusive", "BAR1 has too little free space", f"{WHO}  # rerun when idle", "gdrcopy"
     )
     MAPPING_FAILED = Spec(
-        "mapping-failed", "error", "GPU memory cannot be pinned, mapped and released", KERNEL_LOG, "gdrcopy"
+        "mapping-failed",
+        "error",
+        "GPU memory cannot be pinned, mapped and released",
+        KERNEL_LOG,
+        "gdrcopy",
+        impact="API",
+        consequence="Jobs that use GDRCopy fail, or run without it",
     )
     DATA_CORRUPTION = Spec(
         "data-corruption",
@@ -62,6 +68,8 @@ class GpuCode(Code):
         "# Keep jobs off GDRCopy here. Look at the PCIe path (BIOS, ACS, IOMMU), then at gdrdrv's build:\n"
         "sudo lspci -vvv -d 10de: | grep -E 'Region|LnkSta|UESta'",
         "gdrcopy",
+        impact="data",
+        consequence="Jobs that use GDRCopy get wrong data, with no error",
     )
     PCIE_LINK_NARROW = Spec(
         "pcie-link-narrow",
@@ -71,7 +79,12 @@ class GpuCode(Code):
     )
     PROBE_FAILED = Spec("probe-failed", "error", "examining the node crashed or hung", KERNEL_LOG, "cuda")
     UNCORRECTED_ECC = Spec(
-        "uncorrected-ecc", "error", "an uncorrected ECC error appeared during the run", "nvidia-smi -q -d ECC"
+        "uncorrected-ecc",
+        "error",
+        "an uncorrected ECC error appeared during the run",
+        "nvidia-smi -q -d ECC  # drain the node, and reset the GPU",
+        impact="data",
+        consequence="Jobs on this GPU can get wrong data, or be killed",
     )
     HARDWARE_ERRORS = Spec(
         "hardware-errors",

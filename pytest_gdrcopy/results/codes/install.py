@@ -1,6 +1,15 @@
 """libgdrapi, gdrdrv and its device node."""
 
-from pytest_gdrcopy.results.commands import LOAD, LOGGING, MAKE_NODE, PASS_DEVICE, REBUILD, UPGRADE
+from pytest_gdrcopy.results.commands import (
+    LOAD,
+    LOGGING,
+    MAKE_NODE,
+    PASS_DEVICE,
+    REBUILD,
+    RELOAD,
+    UPGRADE,
+    USE_OPEN_MODULE,
+)
 from pytest_gdrcopy.results.findings import Code, Spec
 
 
@@ -83,15 +92,37 @@ class InstallCode(Code):
     PROPRIETARY_FLAVOR = Spec(
         "proprietary-flavor",
         "info",
-        "gdrdrv's proprietary flavor is slower on coherent platforms, and fails under Intel's confidential computing",
-        REBUILD.replace("the NVIDIA module that is loaded", "NVIDIA's open kernel module"),
+        "gdrdrv's proprietary flavor can be slower on a coherent platform",
+        USE_OPEN_MODULE,
     )
     CONFIDENTIAL_COMPUTING = Spec(
         "confidential-computing",
         "error",
         "gdrdrv's proprietary flavor does not work under Intel's confidential computing",
-        REBUILD.replace("the NVIDIA module that is loaded", "NVIDIA's open kernel module"),
+        USE_OPEN_MODULE,
         "gdrcopy",
+    )
+    UNSUPPORTED_PLATFORM = Spec(
+        "unsupported-platform",
+        "error",
+        "GDRCopy cannot work on this platform",
+        "# No install helps: it needs a discrete data-centre or RTX GPU under native Linux. Run jobs without it.",
+        "cuda",
+    )
+    PERSISTENT_UNDER_MIG = Spec(
+        "persistent-pins-under-mig",
+        "error",
+        "NVIDIA drivers before 555 refuse persistent pins under MIG",
+        "# Upgrade to NVIDIA driver 555 or later, or else use traditional mappings:\n"
+        f"echo 'options gdrdrv use_persistent_mapping=0' | sudo tee /etc/modprobe.d/gdrdrv-mig.conf\n{RELOAD}",
+        "gdrcopy",
+    )
+    LOW_MAP_COUNT = Spec(
+        "low-map-count",
+        "warning",
+        "vm.max_map_count is low, and gdr_map fails with ENOMEM in a process that reaches it",
+        "# It lasts a reboot, unless a later file in /etc/sysctl.d lowers it again.\n"
+        "echo vm.max_map_count=65530 | sudo tee /etc/sysctl.d/99-gdrcopy.conf && sudo sysctl -w vm.max_map_count=65530",
     )
     UNKNOWN_BUILD = Spec(
         "unknown-build",
