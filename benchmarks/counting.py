@@ -1,21 +1,17 @@
-"""A pytest plugin that logs each process's CUDA contexts. Forked workers inherit it."""
+"""A pytest plugin that logs each CUDA context that any process of the run asks for. Forked workers inherit it."""
 
 import os
 
 from pytest_gdrcopy.cuda import Driver
 
-LOG = os.open("counts.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+LOG = os.open("contexts.log", os.O_WRONLY | os.O_CREAT | os.O_APPEND | os.O_TRUNC)
 real_call = Driver.call
-
-
-def note(what: str, amount: int) -> None:
-    os.write(LOG, f"{what} {amount}\n".encode())
 
 
 def call(self: Driver, name: str, *arguments: object) -> object:
     if name == "cuDevicePrimaryCtxRetain":
-        note("contexts", 1)
+        os.write(LOG, b"context\n")
     return real_call(self, name, *arguments)
 
 
-Driver.call = call
+Driver.call = call  # type: ignore[method-assign]

@@ -1,74 +1,70 @@
-"""What a run costs on one GPU: python -m benchmarks.suite [--sanity=PATH_OF_GDRCOPY_SANITY] [--gdr-sim=FLAVOR]"""
+"""What a run costs: python -m benchmarks.suite [--sanity=GDRCOPY_SANITY] [--earlier=PYTEST] [--gdr-sim=FLAVOR]
+
+Other programs' times are taken in the same alternating rounds. With several GPUs, one is timed beside all of them.
+"""
 
 import argparse
 import os
-import resource
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
-from collections import Counter
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from pytest_gdrcopy.units import MIB
 
-EMPTY_CASES = "import pytest\n@pytest.mark.parametrize('n', range({}))\ndef test_empty(gdr, n): pass\n"
+BIN = Path(sys.executable).parent
 
 
-def seconds(folder: Path, command: list[str], **variables: str) -> float:
+def seconds(folder: Path, command: list[str]) -> float:
     start = time.perf_counter()
-    subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, check=True)
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
     return time.perf_counter() - start
 
 
-def alternate(folder: Path, commands: dict[str, list[str]], rounds: int) -> dict[str, float]:
-    """The median time of each command, after one round that fills the caches."""
-    times = [{name: seconds(folder, command) for name, command in commands.items()} for _ in range(rounds + 1)]
-    return {name: statistics.median(each[name] for each in times[1:]) for name in commands}
+def print_times(folder: Path, commands: dict[str, list[str]], rounds: int) -> None:
+    times = [{name: seconds(folder, command) for name, command in commands.items()} for _ in range(rounds)]
+    for name in commands:
+        own = [each[name] for each in times]
+        print(f"{name}: {statistics.median(own):.2f} s ({min(own):.2f} to {max(own):.2f})", flush=True)
 
 
-def print_levels(folder: Path, suite: list[str], doctor: list[str], sanity: str | None) -> None:
-    commands = {"standard level": suite, "quick level": [*suite, "--gdr-level=quick"], "doctor": doctor}
-    for name, taken in alternate(folder, commands | ({"gdrcopy_sanity": [sanity]} if sanity else {}), 5).items():
-        print(f"{name}: {taken:.2f} s")
-    print(f"largest process: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB")
-
-
-def print_counts(folder: Path, suite: list[str]) -> None:
-    seconds(folder, [*suite, "-p", "counting"], PYTHONPATH=str(Path(__file__).parent))
-    totals: Counter[str] = Counter()
-    for what, amount in map(str.split, (folder / "counts.log").read_text().splitlines()):
-        totals[what] += int(amount)
-    print(f"CUDA contexts: {totals['contexts']}\nread through mappings: {totals['read'] / MIB:.0f} MiB")
-
-
-def print_harness(folder: Path, suite: list[str]) -> None:
-    few, many = 10, 510
-    for count in few, many:
-        (folder / f"test_{count}.py").write_text(EMPTY_CASES.format(count))
-    times = alternate(folder, {str(count): [*suite, f"test_{count}.py"] for count in (few, many)}, 3)
-    print(f"harness: {(times[str(many)] - times[str(few)]) / (many - few) * 1000:.1f} ms a case")
-
-
-def print_bystander(folder: Path) -> None:
-    (folder / "test_other.py").write_text("def test_other(): pass\n")
-    plain = ["pytest", "test_other.py"]
-    times = alternate(folder, {"with": plain, "without": [*plain, "-p", "no:gdrcopy"]}, 30)
-    print(f"added to a run that does not use the plugin: {(times['with'] - times['without']) * 1000:.1f} ms")
+def print_footprint(folder: Path, command: list[str]) -> None:
+    """The most that all the run's processes held at once, with shared pages counted once."""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path[1:]])}
+    most = 0
+    with psutil.Popen([*command, "-p", "counting"], cwd=folder, env=environment, stdout=subprocess.DEVNULL) as run:
+        while run.poll() is None:
+            with suppress(psutil.Error):
+                most = max(most, sum(each.memory_full_info().pss for each in (run, *run.children(recursive=True))))
+            time.sleep(0.1)
+    contexts = len((folder / "contexts.log").read_text().splitlines())
+    print(f"all processes: {most / MIB:.0f} MiB (PSS), and {contexts} CUDA contexts", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sanity", type=os.path.abspath)
+    parser.add_argument("--sanity", type=os.path.abspath, help="upstream's gdrcopy_sanity")
+    parser.add_argument("--earlier", type=os.path.abspath, help="the pytest of an install of an earlier release")
+    parser.add_argument("--rounds", type=int, default=5)
     arguments, options = parser.parse_known_args()
-    options.append("--gdr-gpu=0")
-    suite = ["pytest", "-p", "gdrcopy", "-q", *options]
+    suite = [str(BIN / "pytest"), "-p", "gdrcopy", "-q", *options]
+    commands = {
+        "standard level, one GPU": [*suite, "--gdr-gpu=0"],
+        "standard level, all GPUs": suite,
+        "quick level, one GPU": [*suite, "--gdr-level=quick", "--gdr-gpu=0"],
+        "quick level, all GPUs": [*suite, "--gdr-level=quick"],
+        "doctor": [str(BIN / "pytest-gdrcopy"), "doctor", *options],
+    }
+    commands |= {"gdrcopy_sanity": [arguments.sanity]} if arguments.sanity else {}
+    commands |= {"earlier release, all GPUs": [arguments.earlier, *suite[1:]]} if arguments.earlier else {}
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        print_levels(folder, suite, ["pytest-gdrcopy", "doctor", *options], arguments.sanity)
-        print_counts(folder, suite)
-        print_harness(folder, suite)
-        print_bystander(folder)
+        print_footprint(Path(name), suite)  # first, as it also fills the caches
+        print_times(Path(name), commands, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import threading
 from contextlib import ExitStack
 
 _USUAL_FILES = 1024
+_LEAST_FILES = 64  # with fewer, a case can run out and have closed them again by the time that it fails
 _SPARE_FILES, _SPARE_THREADS = 16, 8
 
 
@@ -22,8 +23,9 @@ def shortage(error: BaseException) -> str | None:
     files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     code = getattr(error, "errno", None)
     # With the usual limit, a process that has run out has leaked.
-    if code == errno.ENFILE or (files < _USUAL_FILES and (code == errno.EMFILE or not _has_spare_files())):
-        return f"the limit on open files is {files}, and they ran out: {error}"
+    ran_out = files < _USUAL_FILES and (code == errno.EMFILE or not _has_spare_files())
+    if ran_out or code == errno.ENFILE or files < _LEAST_FILES:
+        return f"with a limit of {files} open files: {error}"
     if isinstance(error, CannotFork) or not _has_spare_threads():
         return f"no further process or thread can be started: {error}"
     return None

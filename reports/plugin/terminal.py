@@ -60,7 +60,8 @@ def summarize(terminal: pytest.TerminalReporter, report: Report, notes: list[str
 
 
 def verdict_line(report: Report) -> str:
-    scope = f"; {report.scope.describe()}" if report.scope else ""
+    blocked = any(case.outcome == "blocked" for case in report.cases)  # "the whole level" would then mislead
+    scope = f"; {report.scope.describe()}" if report.scope and (report.scope.partial or not blocked) else ""
     return f"verdict: {report.verdict}{' (simulated)' if report.simulated else ''}: {report.reason}{scope}"
 
 

@@ -1,8 +1,11 @@
 """One pytest process drives a worker for each GPU, and a reader cannot tell it from a serial run."""
 
 import re
+from collections import Counter
 
 import pytest
+
+from pytest_gdrcopy.sim.contexts import CONTEXT_LOG
 
 from ..running import run_suite
 
@@ -116,3 +119,15 @@ def test_a_repeated_case_keeps_its_id_and_stops_at_its_first_failure(tmp_path):
     assert [case["outcome"] for case in result.report["cases"]] == ["passed", "failed"], result
     details = result.case("test_race")["details"]
     assert "round 3 of 5" in details and details.count("\nnoise") == 1
+
+
+def test_eight_gpus_cost_no_more_contexts_each_than_one(tmp_path):
+    def contexts(*options):
+        log = tmp_path / f"contexts{len(options)}"
+        result = run_suite(tmp_path, "--gdr-sim=eight-gpus", "--gdr-level=quick", *options, **{CONTEXT_LOG: str(log)})
+        assert result.status == 0, result
+        return Counter(line.split()[1] for line in log.read_text().splitlines())
+
+    each = contexts("--gdr-gpu=0")["0"]
+    assert each <= 3, "the probe's, the worker's and the peer's"
+    assert contexts() == dict.fromkeys("01234567", each)

@@ -67,9 +67,9 @@ def test_a_worker_that_gets_no_cpu_is_excused_and_one_that_sleeps_is_not():
             assert deadlines[1].excuse() is None
 
 
-@pytest.mark.parametrize("files", [20, 48])
+@pytest.mark.parametrize("files", [16, 24])
 def test_a_low_limit_on_open_files_is_inconclusive(tmp_path, files):
-    arguments = " ".join([*PYTEST, "--gdr-sim=dmabuf", "--gdr-report=out", "-k", "hundreds"])
+    arguments = " ".join([*PYTEST, "--gdr-sim=two-sockets", "--gdr-report=out", "--gdr-level=quick", "--gdr-jobs=2"])
     result = run(tmp_path, "bash", "-c", f"ulimit -n {files}; exec {arguments}")
     assert (result.status, set(result.codes("error", "inconclusive"))) == (75, {"low-limits"}), result
 

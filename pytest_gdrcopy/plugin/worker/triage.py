@@ -28,14 +28,14 @@ _SELF_EXPLANATORY = ChildDied, ClosedError, CudaError, GdrError, MappingFault
 
 def doubt_about(error: BaseException, target: Target) -> Inconclusive | None:
     """Why a case of the suite that raised this has no result."""
+    if reason := shortage(error):
+        return Inconclusive(RunCode.LOW_LIMITS, reason)
     if isinstance(error, CudaError) and error.result == OUT_OF_MEMORY:
         return Inconclusive(GpuCode.GPU_FULL, str(error))
     if isinstance(error, GdrError) and _lost_bar1_to_others(error, target):
         return Inconclusive(GpuCode.BAR1_FULL, str(error))
     if isinstance(error, ChildDied) and error.cancelled:
         return Inconclusive(RunCode.CANCELLED, str(error))
-    if reason := shortage(error):
-        return Inconclusive(RunCode.LOW_LIMITS, reason)
     return None
 
 
