@@ -1,11 +1,14 @@
 """A case's notes on its pytest reports. They travel as plain data, as the judge may be on another host."""
 
+import re
+
 import msgspec
 import pytest
 
 from pytest_gdrcopy.results.notes import CaseNotes
 
 _MOST_CHARACTERS = 500
+_OUR_CLASS = re.compile(r"^pytest_gdrcopy[\w.]+: ")  # our errors say what happened without it
 
 
 def attach(report: pytest.TestReport, notes: CaseNotes) -> None:
@@ -30,5 +33,5 @@ def message_of(report: pytest.TestReport | pytest.CollectReport) -> str:
         text = report.longrepr[2].removeprefix("Skipped: ")
     else:
         crash = getattr(report.longrepr, "reprcrash", None)
-        text = crash.message if crash else report.longreprtext
+        text = _OUR_CLASS.sub("", crash.message) if crash else report.longreprtext
     return str(text).strip().partition("\n")[0][:_MOST_CHARACTERS]

@@ -17,7 +17,7 @@ class Result:
 
     def __init__(self, folder, arguments, environment):
         command = [PYTEST, "-p", "gdrcopy", "--gdr-level=quick", "--gdr-report", "out", *arguments]
-        command.append("-pno:hypothesispytest")  # not under test, and slow to load in every worker
+        command += ["-pno:hypothesispytest", "-pno:pytest_cov"]  # not under test, and slow to load in every worker
         done = subprocess.run(
             command, cwd=folder, env=ENVIRONMENT | environment, capture_output=True, text=True, timeout=120
         )

@@ -144,3 +144,15 @@ def test_a_killed_worker_outlives_what_it_started():
         worker.kill_descendants()
         assert (is_alive(grandchild), is_alive(psutil.Process(worker.pid))) == (False, True)
     assert not psutil.pid_exists(worker.pid)
+
+
+def test_a_wide_fixture_that_fails_as_its_worker_is_replaced_is_a_finding(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n"
+        "@pytest.fixture(scope='session')\n"
+        "def server():\n    yield\n    raise OSError('still busy')\n"
+        "def test_fails(gdr, server): assert False\n"
+        "def test_next(gdr): pass\n"
+    )
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "test_it.py")
+    assert result.codes("error") == ["teardown-failed"] and "still busy" in result.output, result

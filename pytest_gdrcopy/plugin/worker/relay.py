@@ -66,7 +66,9 @@ class CaseReporter:
         report.duration = died.seconds
         output = zip(("stdout", "stderr"), died.output, strict=True)
         report.sections += [(f"Captured {name} {report.when}", text) for name, text in output if text]
-        found = self._target and finding_for(self._item, self._target, died.death, cause, in_suite=in_suite(self._item))
+        found = self._target and finding_for(
+            self._item, self._target, died.death, cause, in_suite=in_suite(self._item), stack=died.stack
+        )
         self._log(report, CaseNotes(findings=[found] if found else []))
 
     def _log(self, report: pytest.TestReport, notes: CaseNotes) -> None:
