@@ -20,6 +20,14 @@ class ImportedModule(pytest.Module):
         return self.load()
 
 
+def share_locations(items: Iterable[pytest.Item]) -> None:
+    """pytest looks up each item's file and line by itself, in each process: a quarter of the cost of reporting it."""
+    first: dict[object, pytest.Item] = {}
+    for item in items:
+        file, line, _ = first.setdefault(getattr(item, "function", item), item).location
+        vars(item)["location"] = file, line, item.name
+
+
 def is_fixture(value: object) -> bool:
     return type(value).__name__ == "FixtureFunctionDefinition"
 

@@ -122,6 +122,7 @@ def test_a_host_on_which_nothing_applied_does_not_pass(on_hosts, own_tests):
 
     assert (result.status, result.report["verdict"]) == (75, "inconclusive")
     assert "alpha: pass" in result.output and "beta: inconclusive" in result.output
+    assert [row["node"] for row in result.report["findings"] if row["code"] == "nothing-applied"] == ["beta"]
 
 
 def test_each_host_has_its_own_measurements_also_when_anonymized(on_hosts, tmp_path):
