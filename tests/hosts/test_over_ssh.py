@@ -37,15 +37,16 @@ def test_two_hosts_pass_and_are_told_apart(on_hosts, tmp_path):
     # Each of these is a word of its own and an existing path, as is --gdr-report's.
     (tmp_path / "own.xml").touch()
     (tmp_path / "policy.toml").write_text('[require]\nbackend = "gdrdrv"\n')
-    arguments = "-v", "--junitxml", "own.xml", "--gdr-policy", "policy.toml", "conformance/test_invalidation.py"
+    arguments = "-v", "--junitxml", "own.xml", "--gdr-policy", "policy.toml", "conformance"
     result = on_hosts(["alpha", "beta"], *arguments)
 
     assert (result.status, result.report["verdict"]) == (0, "pass")
+    assert result.report["scope"]["partial"] is False
     assert "--gdr-report out" in result.report["command"]
     nodes = [result.report["node"], *result.report["other_nodes"]]
     assert [(node["name"], len(node["gpus"])) for node in nodes] == [("alpha", 1), ("beta", 1)]
     assert result.outcomes("alpha") == result.outcomes("beta")
-    passed = next(case for case, outcome in result.outcomes().items() if outcome == "passed")
+    passed = next(case for case, outcome in result.outcomes().items() if outcome == "passed" and "invalidation" in case)
     name = passed.partition("::")[2]
     for host in "alpha", "beta":
         assert f"PASSED {host}/{passed}" in result.output
