@@ -84,11 +84,6 @@ class Device:
             self.driver.call("cuCtxSetCurrent", self._context)
             return self._context
 
-    _buffers = property(lambda self: self.buffers)
-    _handle = property(lambda self: self.handle)
-    _adopt = adopt
-    _enter = property(lambda self: self.make_current)
-
     def __enter__(self) -> Device:
         return self
 

@@ -157,9 +157,6 @@ class Connection:
         if self.closed:
             raise ClosedError("the connection is closed")
 
-    _lock = property(lambda self: self.lock)
-    _pins = property(lambda self: self.pins)
-
     def __enter__(self) -> Connection:
         return self
 

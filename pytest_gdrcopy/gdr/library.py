@@ -32,10 +32,9 @@ class Library:
         *,
         driver: Driver | None = None,
         symbols: Symbols | None = None,
-        _symbols: Symbols | None = None,
     ) -> None:
         """The simulator passes its own CUDA `driver`, and `symbols` in place of a file."""
-        symbols = symbols or _symbols or load_symbols(None if path is None else os.fspath(path))
+        symbols = symbols or load_symbols(None if path is None else os.fspath(path))
         self.driver = driver or Driver()
         self.path = symbols.path
         self.addresses = symbols.addresses
@@ -93,12 +92,6 @@ class Library:
             since = FUNCTIONS[function][0]
             raise LibraryError(f"{function} needs libgdrapi {since}, and {self.path} is {self.version}")
         return self.addresses[function]
-
-    _connections = property(lambda self: self.connections)
-    _addresses = property(lambda self: self.addresses)
-    _address_of = property(lambda self: self.address_of)
-
-    _may_abandon_mappings = property(None, lambda self, value: setattr(self, "may_abandon_mappings", value))
 
     def __repr__(self) -> str:
         return f"<Library {self.version}>"

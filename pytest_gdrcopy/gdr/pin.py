@@ -83,8 +83,6 @@ class Pin:
         if self.unpinned:
             raise ClosedError(f"{self} has been unpinned")
 
-    _mappings = property(lambda self: self.mappings)
-
     def __enter__(self) -> Pin:
         return self
 
