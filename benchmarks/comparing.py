@@ -4,7 +4,6 @@ import json
 import statistics
 import subprocess
 import tempfile
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,17 +23,15 @@ def ours(*arguments: str) -> Figures:
         return figures_in(Path(folder, "report.json"))
 
 
-def compare(measure: Callable[[], Figures], reference: Callable[[], Figures], rounds: int) -> None:
-    mine, theirs = defaultdict(list), defaultdict(list)
-    for _ in range(rounds):
-        for take, kept in (measure, mine), (reference, theirs):
-            for key, nanoseconds in take().items():
-                kept[key].append(nanoseconds)
-    print(f"{'':30}{'size':>9}{'ours':>10}{'theirs':>10}{'apart':>9}{'their spread':>14}")
-    for name, size in sorted(theirs):
-        own, other = statistics.median(mine[name, size]), statistics.median(theirs[name, size])
-        spread = (max(theirs[name, size]) - min(theirs[name, size])) / other
-        apart = own / other - 1
-        mark = "" if abs(apart) <= max(0.05, spread) else "  beyond both 5% and the spread"
-        times = f"{format_time(own):>10}{format_time(other):>10}"
-        print(f"{name:30}{format_size(size):>9}{times}{apart:>+9.1%}{spread:>14.1%}{mark}")
+def compare(measure: Callable[[], Figures], references: Callable[[], dict[str, Figures]], rounds: int) -> None:
+    """`references` gives the figures of each of its tools."""
+    runs = [(measure(), references()) for _ in range(rounds)]
+    for tool, figures in runs[0][1].items():
+        print(f"\n{tool:30}{'size':>9}{'ours':>10}{'theirs':>10}{'apart':>9}{'their spread':>14}")
+        for key in sorted(figures):
+            own, theirs = statistics.median(mine[key] for mine, _ in runs), [their[tool][key] for _, their in runs]
+            other = statistics.median(theirs)
+            apart, spread = own / other - 1, (max(theirs) - min(theirs)) / other
+            mark = "" if abs(apart) <= max(0.05, spread) else "  beyond both 5% and the spread"
+            times = f"{format_time(own):>10}{format_time(other):>10}"
+            print(f"{key[0]:30}{format_size(key[1]):>9}{times}{apart:>+9.1%}{spread:>14.1%}{mark}")

@@ -9,9 +9,9 @@ from pathlib import Path
 from .comparing import Figures, compare, ours
 
 
-def plain(program: Path, part: str) -> Figures:
+def plain(program: Path, part: str) -> dict[str, Figures]:
     rows = map(str.split, subprocess.check_output([program, part], text=True).splitlines())
-    return {(name, int(size)): float(time) for name, size, time in rows}
+    return {"plain CUDA C": {(name, int(size)): float(time) for name, size, time in rows}}
 
 
 def main() -> None:

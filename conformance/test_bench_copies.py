@@ -116,7 +116,7 @@ def test_cumemcpy(bench: Bench, direction: str, size: int) -> None:
     offset = bench.settings.offset
     device, host = bench.allocate(offset + size, to_map=False), bench.allocate_host(size)
     to, source = (device.address + offset, host.address)[:: 1 if direction == "write" else -1]
-    run = partial(time_cuda_copy, device.device, to, source, size, bench.seconds)
+    run = partial(time_cuda_copy, device.device, to, source, size, bench.seconds / 2)
     bench.record(CUMEMCPY_OF[NAMES[direction]], size, checked(bench, direction, device, host, run), offset=offset)
 
 

@@ -21,7 +21,9 @@ from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.cuda.kernels import open_stream
 from pytest_gdrcopy.gdr import Connection
 from pytest_gdrcopy.hostmem import locate
+from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.figures import READ, WRITE
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.units import GPU_PAGE, KIB
 
 from .kernels import Record, needing_a_kernel
@@ -69,7 +71,7 @@ def test_a_running_kernels_stores_reach_a_polling_cpu(gpu: Device, gdr: Connecti
         except NoAnswer as error:
             if word_in(echo) == error.sequence:
                 shown = f"reads of {trips.reply.size} B went on showing {word_in(seen)}"
-                pytest.fail(f"the kernel stored {error.sequence}, and {shown}")
+                raise Defect(CaseCode.WRONG_DATA, f"the kernel stored {error.sequence}, and {shown}") from None
             raise
 
 
@@ -87,7 +89,7 @@ def test_cores_that_share_cache_lines_keep_their_own_bytes(gpu: Device, gdr: Con
     at_once([partial(sample, copy_loop(WRITE, copy), BRIEFLY, batch=16) for copy in copies], cpus)
 
     written = b"".join(parts)
-    assert_same(buffer.read(), written + before[len(written) :], before)
+    assert_same(buffer.read(), written + before[len(written) :], before, f"what {len(cpus)} cores wrote side by side")
 
 
 def test_the_order_of_data_and_a_flag_is_recorded(gpu: Device, gdr: Connection, _record: Record) -> None:

@@ -9,7 +9,7 @@ from pytest_gdrcopy.cuda import Buffer, CudaError, Device
 from pytest_gdrcopy.cuda.driver import PEER_ACCESS_ALREADY_ENABLED
 from pytest_gdrcopy.cuda.kernels import Stream, copy_ptx, open_stream
 
-from .timing import Timing
+from .samples import Timing
 
 _KERNEL_LIFETIME_NS = 10**10
 _MOST_COPIES, _LEAST_COPIES = 16, 3

@@ -13,7 +13,7 @@ from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.results.figures import API_CALLS, READ, WRITE
 
-from .samples import Timing as Timing
+from .samples import Timing
 
 Clocking = tuple[int, int, int, int, int]
 Loop = Callable[[Clocking], int]  # runs a native loop, and returns how many samples it took

@@ -1,14 +1,24 @@
 import json
 import os
+import re
 
 import pytest
 
 from pytest_gdrcopy.bench import lock
 from pytest_gdrcopy.bench.analysis import analyse
-from pytest_gdrcopy.bench.timing import Timing
+from pytest_gdrcopy.bench.rounds import MOST_REPEATS
 from pytest_gdrcopy.reports.html.heat_maps import heat_maps
 from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
-from pytest_gdrcopy.results.figures import API_CALLS, READ, WRITE
+from pytest_gdrcopy.results.figures import (
+    ALL_GPUS_WRITE,
+    API_CALLS,
+    COLD_OF,
+    FORCE_PCIE_OF,
+    GPU_PRODUCER,
+    READ,
+    THREADS_WRITE,
+    WRITE,
+)
 from pytest_gdrcopy.results.findings import Inconclusive
 from pytest_gdrcopy.results.measurements import Measurement
 
@@ -37,10 +47,11 @@ def test_everything_is_measured_labelled_and_given_to_pytest_benchmark(tmp_path)
     assert measured(result, "name", "size") >= {
         *((name, size) for name in copies for size in (8, 131072)),
         *((name, size) for name in API_CALLS for size in (65536, 131072)),
-        *((name, size) for name in ("ping_pong", "ping_pong_host") for size in (0, 4096)),
+        *((name, size) for name in ("ping_pong", "ping_pong_host", GPU_PRODUCER) for size in (0, 4096)),
+        (THREADS_WRITE[1], 131072),
     }
     rows = result.report["measurements"]
-    assert all(m["simulated"] for m in rows)
+    assert all(m["simulated"] and m["uncertainty_ns"] is not None for m in rows)
     # The simulator makes each call last this long, and a loaded machine can only add to it.
     least = {WRITE: 13_000, READ: 263_000, "cuMemcpy_H2D": 16_900, "cuMemcpy_D2H": 16_900}
     fastest = {m["name"]: m["min_ns"] for m in rows if m["size"] == 131072}
@@ -79,6 +90,7 @@ def test_what_would_pass_silently_is_refused(tmp_path, option, reason):
 def test_an_impossible_size_is_named_and_the_others_are_kept(tmp_path):
     result = run_suite(tmp_path, *BRIEF, *WRITES, "--gdr-sim=busy", "--gdr-bench-sizes=0,64,200M,1T")
     assert (result.status, measured(result, "size")) == (75, {(64,)}), result
+    assert result.codes("inconclusive") == ["cannot-measure"]
     assert all(text in result.output for text in ("size of zero", "beyond BAR1", "beyond the GPU's free memory"))
 
 
@@ -94,7 +106,10 @@ def test_a_mapping_type_is_measured_or_named_as_missing(tmp_path, flavor, status
 @pytest.mark.parametrize(
     ("fault", "cases"),
     [
-        ("write-loses-the-tail", "test_gdr_copy and write and not far or test_api_calls or test_ping_pong[ and 4096B"),
+        (
+            "write-loses-the-tail",
+            "test_gdr_copy and write and not far or test_api_calls or test_ping_pong[ and 4096B or 1threads",
+        ),
         ("read-loses-the-tail", "test_gdr_copy and read and not far"),
         ("cuda-copy-drops-a-byte", "test_cumemcpy or test_gpu_to_gpu and write"),
     ],
@@ -112,20 +127,49 @@ def test_what_needs_cuda_alone_is_measured_without_gdrcopy(tmp_path):
 
 
 def test_a_kernel_that_cannot_be_loaded_is_no_fault(tmp_path):
-    options = "--gdr-sim=container", "--gdr-bench-sizes=8", "-k", "ping_pong or test_cumemcpy"
-    result = run_suite(tmp_path, *BRIEF, *options)
-    assert (result.status, len(result.cases("not_applicable"))) == (0, 4), result
+    result = run_suite(tmp_path, *BRIEF, "--gdr-sim=container", "-k", "test_bench_ping_pong")
+    assert (len(result.cases("not_applicable")), result.codes("error")) == (6, []), result
+    assert (result.status, result.codes("inconclusive")) == (75, ["nothing-measured"]), result
 
 
 def test_the_matrix_of_a_healthy_node(tmp_path):
-    result = run_suite(tmp_path, *BRIEF, "--gdr-sim=two-sockets", "-k", "gpu_to_gpu and kernel and read")
+    options = "--gdr-sim=two-sockets", "-k", "gpu_to_gpu and kernel and read or all_gpus"
+    result = run_suite(tmp_path, *BRIEF, *options, GDRCOPY_SIM_CONTEXT_LOG=str(tmp_path / "contexts"))
     assert result.status == 0, result
-    assert measured(result, "gpu", "peer_gpu", "link") == {
+    contexts = (tmp_path / "contexts").read_text().splitlines()
+    assert len(contexts) == len(set(contexts)), "a process made a GPU's context twice"
+    at_once = {gpu for gpu, name in measured(result, "gpu", "name") if name == ALL_GPUS_WRITE}
+    assert at_once == ({0, 1} if len(os.sched_getaffinity(0)) > 1 else set())
+    assert measured(result, "gpu", "peer_gpu", "link") - {(gpu, None, None) for gpu in at_once} == {
         (0, 0, "local"),
         (0, 1, "cross-socket"),
         (1, 0, "cross-socket"),
         (1, 1, "local"),
     }
+
+
+def test_a_coherent_platform_is_measured_cold_and_over_pcie_in_turns(tmp_path):
+    options = "--gdr-sim=force-pcie", "--gdr-bench-sizes=64", "--gdr-bench-time=0.01", "-k", "cold_cache or over_pcie"
+    result = run_suite(tmp_path, *BRIEF, *options, "--log-cli-level=debug")
+    assert result.status == 0, result
+    assert measured(result, "name", "mapping_type") == {
+        *((name, "cache") for name in COLD_OF.values()),
+        *((name, "wc") for name in FORCE_PCIE_OF.values()),
+    }
+    assert re.findall(r"round (\d) of 2", result.output) == ["1"] * 4 + ["2"] * 4
+    assert "read with a cold cache: 64 B" in result.output and "write forced over PCIe: 64 B" in result.output
+
+
+def test_a_figure_that_fails_the_baseline_was_measured_again(tmp_path):
+    options = *BRIEF, *WRITES, "--gdr-sim=persistent", "--gdr-bench-sizes=8"
+    report = run_suite(tmp_path, *options).report
+    (row,) = report["measurements"]
+    row.update(median_ns=0.001, min_ns=0.001, uncertainty_ns=0)
+    (tmp_path / "old.json").write_text(json.dumps(report))
+
+    result = run_suite(tmp_path, *options, "--gdr-baseline=old.json", "--log-cli-level=debug")
+
+    assert (result.status, result.output.count("measured again")) == (1, MOST_REPEATS), result
 
 
 def test_a_second_run_waits_for_the_node(monkeypatch, capsys):
@@ -147,6 +191,15 @@ def test_a_simulated_run_leaves_the_real_nodes_lock_alone(tmp_path):
     assert (result.status, measured(result, "name")) == (0, {(WRITE,)}), result
 
 
+@pytest.mark.parametrize(
+    ("p99_ns", "other_processes", "codes"), [(25_000, 0, ["unstable-latency"]), (15_000, 0, []), (25_000, 1, [])]
+)
+def test_stalls_on_an_idle_gpu_are_a_warning(p99_ns, other_processes, codes):
+    node = NodeFacts("n", gpus=[GpuFacts(0, other_processes=other_processes)])
+    row = Measurement(node="n", name=READ, size=8, median_ns=1000, p99_ns=p99_ns, simulated=False, gpu=0)
+    assert [found.code for found in analyse(node, [row])] == codes
+
+
 def test_the_heat_map_and_the_finding_use_one_median():
     node = NodeFacts("n", gpus=[GpuFacts(0, other_processes=0), GpuFacts(1, other_processes=0)])
     link = {"node": "n", "name": "peer_write_memcpy", "size": 10**9, "simulated": False, "link": "nvlink"}
@@ -156,8 +209,3 @@ def test_the_heat_map_and_the_finding_use_one_median():
 
     assert slow.evidence.endswith("260.0 GB/s, and the nvlink median is 400.0")
     assert (heat_map.medians, heat_map.cells[1, 0].share) == ({"nvlink": 400}, pytest.approx(0.65))
-
-
-def test_the_tail_comes_from_single_calls():
-    figures = Timing(typical=[10.0, 11.0, 12.0], singles=[30.0] * 98 + [900.0, 5000.0]).statistics()
-    assert [figures[f"{name}_ns"] for name in ("min", "median", "p99", "max")] == [10, 11, 900, 5000]
