@@ -4,6 +4,7 @@ import errno
 import logging
 import pickle
 import random
+import re
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -102,7 +103,7 @@ def test_each_call_is_logged_with_its_result(gdr, gpu_buffer, caplog):
         mapping.write(b"abc")
         with pytest.raises(GdrError) as refusal:
             pin.map()
-    calls = [(line.partition("(")[0], line.rpartition(" = ")[2]) for line in caplog.messages if line.startswith("gdr_")]
+    calls = re.findall(r"(?m)(gdr_\w+)\(.*\) = (\d+)$", caplog.text)
     assert calls == [
         ("gdr_pin_buffer", "0"),
         ("gdr_map", "0"),
