@@ -1,15 +1,15 @@
-"""A 64-byte write from Python, through a mapping and through PyTorch and CuPy: python -m benchmarks.frameworks
+"""A 64-byte write from Python, through a mapping and through a framework: python -m benchmarks.frameworks torch|cupy
 
-It needs a GPU with GDRCopy, and both frameworks. Times are medians.
+It needs a GPU with GDRCopy. Times are medians.
 """
 
+import argparse
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
-import cupy
 import numpy
-import torch
 
 from pytest_gdrcopy.gdr import Library
 
@@ -38,29 +38,45 @@ def after_a_pause(call: Callable[[], object]) -> float:
     return statistics.median(samples)
 
 
+def in_torch(host: numpy.ndarray) -> tuple[Any, dict[str, Callable[[], object]]]:
+    import torch
+
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
+    pageable = torch.from_numpy(host)
+    pinned, tensor = pageable.pin_memory(), torch.empty(SIZE, dtype=torch.uint8, device="cuda")
+    return tensor, {
+        "tensor.copy_(pageable)": lambda: tensor.copy_(pageable),
+        "tensor.copy_(pinned)": lambda: tensor.copy_(pinned),
+        "tensor.copy_(pinned, non_blocking=True)": lambda: tensor.copy_(pinned, non_blocking=True),
+    }
+
+
+def in_cupy(host: numpy.ndarray) -> tuple[Any, dict[str, Callable[[], object]]]:
+    import cupy
+
+    print(f"CuPy {cupy.__version__}")
+    array = cupy.empty(SIZE, cupy.uint8)
+    return array, {"array.set(ndarray)": lambda: array.set(host)}
+
+
 def main() -> None:
+    frameworks = {"torch": in_torch, "cupy": in_cupy}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("framework", choices=frameworks)
     data = bytes(range(SIZE))
     host = numpy.frombuffer(data, numpy.uint8).copy()
-    pageable = torch.from_numpy(host)
-    pinned = pageable.pin_memory()
-    tensor = torch.zeros(1000, dtype=torch.uint8, device="cuda")[SIZE : 2 * SIZE]
-    array = cupy.asarray(tensor)
-    with Library().open() as gdr, gdr.map(tensor) as mapping:
-        calls = {
+    array, theirs = frameworks[parser.parse_args().framework](host)
+    with Library().open() as gdr, gdr.map(array) as mapping:
+        ours = {
             "Mapping.write(bytes)": lambda: mapping.write(data),
             "Mapping.write(ndarray)": lambda: mapping.write(host),
-            "tensor.copy_(pageable)": lambda: tensor.copy_(pageable),
-            "tensor.copy_(pinned)": lambda: tensor.copy_(pinned),
-            "tensor.copy_(pinned, non_blocking=True)": lambda: tensor.copy_(pinned, non_blocking=True),
-            "CuPy's array.set(ndarray)": lambda: array.set(host),
         }
-        print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, CuPy {cupy.__version__}")
         print(f"{'':40} {'back to back':>14} {'after a pause':>14}")
-        for name, call in calls.items():
-            tensor.zero_()
-            torch.cuda.synchronize()
+        for name, call in (ours | theirs).items():
+            mapping.write(bytes(SIZE))
+            assert not any(array.tolist())
             times = back_to_back(call), after_a_pause(call)
-            assert bytes(tensor.tolist()) == data, name
+            assert bytes(array.tolist()) == data, name
             print(f"{name:40}", *(f"{each / 1000:11.2f} us" for each in times))
 
 

@@ -1,9 +1,7 @@
-"""PyTorch and CuPy themselves. On a node with both and GDRCopy: pytest -p gdrcopy --gdr-gpu=0 THIS_FILE"""
+"""PyTorch itself. On a node with it and GDRCopy: pytest -p gdrcopy --gdr-gpu=0 THIS_FILE"""
 
 import gc
-import struct
 
-import cupy
 import pytest
 import torch
 
@@ -21,19 +19,6 @@ def test_a_slice_of_a_tensor_is_read_and_written(gdr, dtype, count):
         whole.fill_(7)
         torch.cuda.synchronize()
         assert mapping.read() == b"\x07" * count * dtype.itemsize
-
-
-def test_a_cupy_array_is_read_and_written_by_both_protocols(gdr):
-    array = cupy.arange(100, dtype=cupy.int32)
-    cupy.cuda.Device().synchronize()
-
-    class InterfaceOnly:
-        __cuda_array_interface__ = array[5:7].__cuda_array_interface__
-
-    with gdr.map(array[3:5]) as one, gdr.map(InterfaceOnly()) as two:
-        assert one.read() + two.read() == struct.pack("4i", 3, 4, 5, 6)
-        one.write(struct.pack("2i", -1, -2))
-        assert array[2:6].tolist() == [2, -1, -2, 5]
 
 
 def test_small_tensors_share_pins(gdr):
@@ -58,22 +43,19 @@ def test_a_tensor_is_pinned(gdr):
         assert (pin.address, pin.size) == (tensor.data_ptr(), 400)
 
 
-def test_frameworks_take_a_buffer_without_a_copy(gdr_mapping, gpu_buffer):
-    tensor, array = torch.as_tensor(gpu_buffer, device="cuda"), cupy.asarray(gpu_buffer)
-    assert tensor.data_ptr() == array.data.ptr == gpu_buffer.address
+def test_a_buffer_is_taken_without_a_copy(gdr_mapping, gpu_buffer):
+    tensor = torch.as_tensor(gpu_buffer, device="cuda")
+    assert tensor.data_ptr() == gpu_buffer.address
     gdr_mapping.write(b"\x01\x02")
     tensor[:2] += 10
     torch.cuda.synchronize()
-    assert array[:2].tolist() == list(gdr_mapping.read(2)) == [11, 12]
+    assert list(gdr_mapping.read(2)) == [11, 12]
 
 
 @pytest.mark.parametrize(
     ("reason", "make"),
     [
-        ("managed", lambda: cupy.ndarray(8, cupy.uint8, cupy.cuda.malloc_managed(8))),
-        ("pool", lambda: cupy.ndarray(8, cupy.uint8, cupy.cuda.malloc_async(8))),
         ("not contiguous", lambda: torch.empty(4, 4, device="cuda").T),
-        ("not contiguous", lambda: cupy.empty(8)[::2]),
         ("host memory", lambda: torch.empty(4)),
         ("host memory", lambda: torch.empty(4).pin_memory()),
         ("empty", lambda: torch.empty(0, device="cuda")),
