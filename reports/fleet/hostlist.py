@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from pytest_gdrcopy.units import MIB
@@ -22,6 +22,7 @@ _FILE_SUFFIXES = (".txt", ".csv", ".list", ".cfg", ".conf")
 _HEADINGS = {"hostname", "hostnames", "nodelist", "nodename"}
 _CSV_HEADINGS = {"host", "node", "name"}  # these could be hosts, so they count only in a .csv file
 _MOST_TITLE_LINES = 10
+_TOTALS = {"total", "totals", "grand total"}
 _NUMBERED_HOSTS = re.compile(r"\s*[A-Za-z][A-Za-z_.\[-]*[0-9]\S*\s*")
 # What MPI's and pdsh's host files put around a name: user@, :8 and slots=8.
 _TRIMMINGS = re.compile(r"(?<![^\s,])[\w.-]+@|(?<=[\w\]]):[0-9]+(?![^\s,])|\s(?:max[-_])?slots=[0-9]+")
@@ -98,7 +99,7 @@ def _lines(argument: str) -> list[tuple[str, str]]:
     if not (is_file or "/" in argument or argument.endswith(_FILE_SUFFIXES)):
         return [("--expect", line) for line in argument.splitlines()]
     text = read_data(path, _MAX_FILE_BYTES, "list of hosts")
-    lines = [(f"{path}:{number}", line) for number, line in enumerate(text.splitlines(), 1)]
+    lines = [(f"{path}:{number}", line) for number, line in enumerate(text.split("\n"), 1) if line[:3] != "```"]
     return _host_column(
         [pair for pair in lines if pair[1].partition("#")[0].strip()], path.suffix.lower() in (".csv", ".tsv")
     )
@@ -111,29 +112,42 @@ def _host_column(lines: list[tuple[str, str]], is_csv: bool) -> list[tuple[str, 
         if len(line) > 1000:  # a list, and too long for the csv module
             break
         delimiter = next((mark for mark in ",;\t|" if mark in line), None)
-        headings = [re.sub(r'[\s_"-]', "", cell).lower() for cell in _cells(where, line, delimiter)]
+        headings = [
+            re.sub(r'[\s_"-]', "", cell).lower() for cell in _cells(where, iter([line]), delimiter, strict=False)
+        ]
         # In a title, "host name" or "nodelist" may well be one of several words.
         is_title = not delimiter and len(headings) > 1 and not (line.isupper() or index == 0)
         if not is_title and (heading := next((name for name in wanted if name in headings), None)):
             for above, title in lines[:index]:
                 if _NUMBERED_HOSTS.fullmatch(title):
                     raise InputError(f"{above}: this looks like a host, but stands above the headings")
-            rows = [row for row in lines[index + 1 :] if row[1] != line and row[1].strip(f"{delimiter or ''} -+=:")]
-            return [(where, _cell(where, row, delimiter, headings, heading)) for where, row in rows]
+            return _hosts_below(lines[index + 1 :], line, delimiter, headings, heading)
     return lines
 
 
-def _cell(where: str, line: str, delimiter: str | None, headings: list[str], heading: str) -> str:
-    if len(headings) == 1:
-        return line
-    row = _cells(where, line, delimiter)
-    if len(row) != len(headings):
-        raise InputError(f"{where}: {len(row)} columns, under {len(headings)} headings")
-    return row[headings.index(heading)]
+def _hosts_below(
+    lines: list[tuple[str, str]], header: str, delimiter: str | None, headings: list[str], heading: str
+) -> list[tuple[str, str]]:
+    hosts, rest = [], iter(lines)
+    for where, line in rest:
+        if line == header or not line.strip(f"{delimiter or ''} -+=:"):
+            continue
+        # A quoted cell may go on in the next lines.
+        row = _cells(where, itertools.chain([line], (more for _, more in rest)), delimiter)
+        if len(headings) == 1:
+            hosts.append((where, line))
+        elif row[0].strip().rstrip(":").lower() not in _TOTALS:
+            if len(row) != len(headings):
+                raise InputError(f"{where}: {len(row)} columns, under {len(headings)} headings")
+            hosts.append((where, row[headings.index(heading)]))
+    return hosts
 
 
-def _cells(where: str, line: str, delimiter: str | None) -> list[str]:
+def _cells(where: str, lines: Iterator[str], delimiter: str | None, *, strict: bool = True) -> list[str]:
+    """Of the first row. Unless `strict`, an open quote may swallow the rest."""
+    if not delimiter:
+        return next(lines).split()
     try:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
+        return next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict))
     except csv.Error as error:
         raise InputError(f"{where}: {error}") from None

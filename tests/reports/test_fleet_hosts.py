@@ -91,6 +91,8 @@ def test_any_list_gives_plain_names_or_an_error(text):
         ("titled.csv", "Cluster inventory\n\nhostname,rack\na,r1\n,\nhostname,rack\nb,r1\n"),
         ("excel.csv", "sep=;\nExported 2026-01-01;\nRack;Node\nr1;a\nr1;b\n"),
         ("sinfo-l.txt", "Mon May  6 07:00:00 2024\nNODELIST NODES STATE\na 1 idle\nb 1 idle\n"),
+        ("notes.csv", 'hostname,note\na,"new,\nuntested"\nb,\nTotal,2\n'),
+        ("pasted.txt", "```\na\nb\n```\n"),
         ("wiki.txt", "| Hostname | Rack |\n|---|---|\n| a | r1 |\n| b | r1 |\n"),
         ("column.txt", "hostname\na\nb\n"),
     ],
@@ -103,6 +105,12 @@ def test_only_the_hosts_are_taken_from_host_files_and_tables(tmp_path, name, tex
 def test_a_row_that_does_not_fit_its_headings_is_refused(tmp_path):
     (tmp_path / "hosts.csv").write_text("hostname,rack\ngpu[1,3],r1\n")
     with pytest.raises(InputError, match=r"hosts\.csv:2: 3 columns, under 2 headings"):
+        expected_hosts([str(tmp_path / "hosts.csv")])
+
+
+def test_an_open_quote_swallows_no_host(tmp_path):
+    (tmp_path / "hosts.csv").write_text('hostname,note\na,"new\nb,old\n')
+    with pytest.raises(InputError, match=r"hosts\.csv:2: "):
         expected_hosts([str(tmp_path / "hosts.csv")])
 
 
