@@ -1,13 +1,18 @@
 """Consumers: each program's way of loading the library, its version rule and its calls, replayed."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
-from pytest_gdrcopy.gdr import Connection, Library, Mapping
+from pytest_gdrcopy.gdr import Connection, GdrError, Library, Mapping, Pin, PinFlags
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.node.consumers.programs import CONSUMERS, library_of, obstacles
+from pytest_gdrcopy.node.consumers.judging import deciding_copies, library_of, obstacles
+from pytest_gdrcopy.node.consumers.programs import DRIVER_VERSION, INFO, PIN_V2
+from pytest_gdrcopy.requirements import FORCE_PCIE
+from pytest_gdrcopy.results.codes.consumers import ConsumerCode
+from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, round_up
 
@@ -16,21 +21,42 @@ from .support import assert_same, filled, fresh_content, in_threads
 consumer = pytest.mark.gdr_consumer
 
 
+class Replay(NamedTuple):
+    """A connection, used through the calls that the consumer has."""
+
+    gdr: Connection
+    has_pin_v2: bool
+    has_info_v2: bool
+
+    def pin(self, address: int, size: int, flags: int = PinFlags.DEFAULT) -> Pin:
+        return self.gdr.pin(address, size, flags=flags if self.has_pin_v2 else None)
+
+    def check_info(self, pin: Pin) -> None:
+        """Consumers work out their pointer from the address that the info call gives."""
+        if (told := pin.info(legacy=not self.has_info_v2).va) != pin.address:
+            raise Defect(ConsumerCode.CONSUMER_FAILS, f"the info call puts a pin of {pin.address:#x} at {told:#x}")
+
+
+Connect = Callable[[], Replay]
+
+
 @pytest.fixture
-def theirs(request: pytest.FixtureRequest, gdr_library: Library, _gpu_session: GpuSession) -> Callable[[], Connection]:
+def theirs(request: pytest.FixtureRequest, gdr_library: Library, _gpu_session: GpuSession) -> Connect:
     """Connects as the consumer would: through the library that the loader gives it, whichever is under test."""
     (name,), target = next(request.node.iter_markers("gdr_consumer")).args, _gpu_session.target
 
-    def connect() -> Connection:
-        if obstacle := obstacles(target.node, target.flavor).get(name):
+    def connect() -> Replay:
+        copies = deciding_copies(name, target.node)
+        if causes := "; ".join(map(str, obstacles(copies, target.node, target.flavor))):
             if name not in target.settings.consumers:
-                pytest.xfail(obstacle)
-            pytest.fail(obstacle, pytrace=False)
-        found = library_of(name, target.node)
-        connection = _gpu_session.library(found.path if found else None).open(target.flavor.backend)
-        if CONSUMERS[name].asks_driver_version:
+                pytest.xfail(causes)
+            raise Defect(ConsumerCode.CONSUMER_FAILS, causes)
+        found, calls = library_of(copies[0], target.node), copies[0].calls
+        library = _gpu_session.library(found.path if found else None)
+        connection = library.open(target.flavor.backend)
+        if DRIVER_VERSION in calls:
             connection.driver_version()
-        return connection
+        return Replay(connection, *(call in calls and library.has(call) for call in (PIN_V2, INFO)))
 
     return connect
 
@@ -40,10 +66,10 @@ def unaligned_buffer(gpu: Device, size: int) -> Buffer:
     return gpu.allocate(size, Allocator.PACKED)
 
 
-def map_rounded_out(gdr: Connection, buffer: Buffer) -> tuple[Mapping, int]:
+def map_rounded_out(replay: Replay, buffer: Buffer, flags: int = PinFlags.DEFAULT) -> tuple[Mapping, int]:
     """The pages that the buffer touches, and where it starts in them."""
     lead = buffer.address % GPU_PAGE
-    return gdr.pin(buffer.address - lead, round_up(lead + buffer.size, GPU_PAGE)).map(), lead
+    return replay.pin(buffer.address - lead, round_up(lead + buffer.size, GPU_PAGE), flags).map(), lead
 
 
 def check_copy(buffer: Buffer, mapping: Mapping, lead: int, at: int, size: int) -> None:
@@ -54,64 +80,82 @@ def check_copy(buffer: Buffer, mapping: Mapping, lead: int, at: int, size: int) 
 
 
 @consumer("ucx")
-def test_ucx(gpu: Device, theirs: Callable[[], Connection]) -> None:
+def test_ucx(gpu: Device, theirs: Connect) -> None:
     """UCX finds libgdrapi.so.2, pins overlapping regions rounded out to 64 KiB, and copies at any alignment."""
-    gdr = theirs()
+    replay = theirs()
     for buffer in [unaligned_buffer(gpu, size) for size in (700, 3000, 100_000)]:
-        mapping, lead = map_rounded_out(gdr, buffer)
-        assert mapping.pin.info().va == buffer.address - lead
+        mapping, lead = map_rounded_out(replay, buffer)
+        replay.check_info(mapping.pin)
         for at, size in (0, buffer.size), (1, 1), (3, 61), (buffer.size - 9, 9):
             check_copy(buffer, mapping, lead, at, size)
 
 
 @consumer("nccl")
-def test_nccl(gpu: Device, theirs: Callable[[], Connection]) -> None:
-    """NCCL finds libgdrapi.so, accepts both versions, asks the old info call, stores, and flushes with a read."""
-    gdr = theirs()
+def test_nccl(gpu: Device, theirs: Connect, gdr_target: Target) -> None:
+    """NCCL finds libgdrapi.so, accepts both versions, pins with v2 and force-PCIe, stores, and flushes with a read."""
+    replay = theirs()
     buffer = unaligned_buffer(gpu, 2 * GPU_PAGE - 1)
     skipped = -buffer.address % GPU_PAGE
-    mapping = gdr.pin(buffer, GPU_PAGE, offset=skipped).map()
-    assert mapping.pin.info(legacy=True).va == buffer.address + skipped
+    flags = PinFlags.FORCE_PCIE if FORCE_PCIE.holds(gdr_target) else PinFlags.DEFAULT
+    mapping = replay.pin(buffer.address + skipped, GPU_PAGE, flags).map()
+    replay.check_info(mapping.pin)
 
     mapping.store(content := fresh_content(512))
 
-    assert mapping.load(4, width=4) == content[:4]
+    assert_same(mapping.load(4, width=4), content[:4])
     assert_same(buffer.read(512, skipped), content)
 
 
 @consumer("libfabric")
-def test_libfabric(gpu: Device, theirs: Callable[[], Connection]) -> None:
+def test_libfabric(gpu: Device, theirs: Connect) -> None:
     """libfabric finds the library by either name, and copies from several threads with no lock."""
-    gdr = theirs()
+    replay = theirs()
     buffer = unaligned_buffer(gpu, 4 * 5001)
-    mapping, lead = map_rounded_out(gdr, buffer)
+    mapping, lead = map_rounded_out(replay, buffer)
 
     in_threads(lambda number: check_copy(buffer, mapping, lead, number * 5001, 5001), 4)
 
 
 @consumer("nvshmem")
-def test_nvshmem(gpu: Device, theirs: Callable[[], Connection], gdr_target: Target) -> None:
+def test_nvshmem(gpu: Device, theirs: Connect, gdr_target: Target) -> None:
     """NVSHMEM finds libgdrapi.so.2, maps a whole chunk of its heap, and loads and stores up to 8 bytes."""
-    gdr = theirs()
+    replay = theirs()
     allocator = Allocator.VMM if "vmm-rdma" in gdr_target.gpu.features else Allocator.CUMEMALLOC
     heap = gpu.allocate(max(GPU_BLOCK, min(16 * MIB, gdr_target.room)), allocator)
     content = filled(heap)
-    mapping = gdr.pin(heap).map()
-    assert mapping.pin.info(legacy=True).va == heap.address
+    mapping = replay.pin(heap.address, heap.size).map()
+    replay.check_info(mapping.pin)
 
     for width in 1, 2, 4, 8:
         for at in width * 64, heap.size // 2 + width * 64, heap.size - width * 64:
-            assert mapping.load(width, at, width=width) == content[at : at + width]
+            assert_same(mapping.load(width, at, width=width), content[at : at + width])
             mapping.store(value := fresh_content(width), at, width=width)
-            assert heap.read(width, at) == value
+            assert_same(heap.read(width, at), value)
 
 
 @consumer("aws-ofi-nccl")
-def test_aws_ofi_nccl(gpu: Device, theirs: Callable[[], Connection]) -> None:
-    """aws-ofi-nccl finds libgdrapi.so, sees 2.5 in both library and driver as GIN needs, and copies."""
-    gdr = theirs()
+def test_aws_ofi_nccl(gpu: Device, theirs: Connect) -> None:
+    """aws-ofi-nccl finds libgdrapi.so, sees the 2.5 that GIN needs, tries force-PCIe, and copies."""
+    replay = theirs()
     buffer = unaligned_buffer(gpu, 4096)
-    mapping, lead = map_rounded_out(gdr, buffer)
+    try:
+        mapping, lead = map_rounded_out(replay, buffer, PinFlags.FORCE_PCIE)
+    except GdrError as error:
+        if error.call != PIN_V2:
+            raise
+        mapping, lead = map_rounded_out(replay, buffer)
 
     for size in 8, 4096:
         check_copy(buffer, mapping, lead, 0, size)
+
+
+@consumer("intel-mpi")
+def test_intel_mpi(gpu: Device, theirs: Connect) -> None:
+    """Intel MPI finds libgdrapi.so, asks both versions, checks the address of an aligned pin, and copies."""
+    replay = theirs()
+    buffer = unaligned_buffer(gpu, 32_000)
+    mapping, lead = map_rounded_out(replay, buffer)
+    replay.check_info(mapping.pin)
+
+    for at, size in (0, 8), (5, 1000), (0, buffer.size):
+        check_copy(buffer, mapping, lead, at, size)

@@ -1,28 +1,105 @@
-"""What a run says of each consumer."""
+"""What a run says of each consumer: its findings, its row in the report, and its line on the terminal."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from pytest_gdrcopy.results.consumers import CONSUMER_NAMES, Consumer
+from pytest_gdrcopy.options.settings import Settings
+from pytest_gdrcopy.results.codes.consumers import ConsumerCode
+from pytest_gdrcopy.results.consumers import CONSUMER_NAMES, Basis, Consumer, InstalledConsumer
 from pytest_gdrcopy.results.facts import NodeFacts
+from pytest_gdrcopy.results.findings import Finding, finding
 from pytest_gdrcopy.results.report import GRAVEST_FIRST, Case
 
+from .judging import Obstacle, deciding_copies, obstacles
+from .programs import CONSUMERS, title_of
 
-def consumer_rows(node: NodeFacts, replays: Mapping[str, Sequence[Case]], required: frozenset[str]) -> list[Consumer]:
-    """`replays` holds the cases of each consumer, by its name."""
-    rows = []
-    for name in CONSUMER_NAMES:
-        row = Consumer(node=node.name, name=name, verdict="untested", detail="", required=name in required)
-        worst = min(replays.get(name, ()), key=lambda case: GRAVEST_FIRST.index(case.outcome), default=None)
-        row.detail = worst.message if worst else "its case was not selected"
-        if worst and worst.outcome == "passed":
-            row.verdict, row.detail = "works", "it finds the library, and its calls work"
-        elif worst and worst.outcome in ("failed", "waived", "tolerated"):
-            row.verdict = "fails"
-        rows.append(row)
-    return rows
+
+def diagnose_consumers(node: NodeFacts, settings: Settings) -> list[Finding]:
+    found = []
+    if node.consumers.unfinished:
+        found.append(finding(node.name, ConsumerCode.CONSUMER_SEARCH_UNFINISHED, node.consumers.unfinished))
+        if not (settings.consumers or settings.scan):
+            found[0].severity = "info"
+    if aborts := [obstacle for obstacle in _on_any_flavor(node.consumers.installed, node) if obstacle.aborts]:
+        found.append(warning := _finding(node, ConsumerCode.CONSUMER_ABORTS, aborts))
+        titles = " and ".join(dict.fromkeys(title_of(obstacle.copy) for obstacle in aborts))
+        warning.title = f"the installed {titles} will abort on using GDRCopy"
+    deciding = [copy for name in CONSUMER_NAMES for copy in deciding_copies(name, node)]
+    if others := [obstacle for obstacle in _on_any_flavor(deciding, node) if obstacle not in aborts]:
+        found.append(_finding(node, ConsumerCode.CONSUMER_UNUSABLE, others))
+    return found
+
+
+def consumer_rows(
+    node: NodeFacts, replays: Mapping[str, Sequence[Case]] | None, required: frozenset[str]
+) -> list[Consumer]:
+    """`replays` holds the cases of each consumer, by its name. The doctor, which runs no cases, gives None."""
+    return [
+        _row(node, name, None if replays is None else replays.get(name, ()), name in required)
+        for name in CONSUMER_NAMES
+    ]
 
 
 def describe_consumers(rows: Sequence[Consumer]) -> Iterator[str]:
-    if working := [row.name for row in rows if row.verdict == "works"]:
+    installed = [row for row in rows if row.path]
+    if working := [
+        " ".join(filter(None, [row.name, row.version, f"({row.basis})"])) for row in installed if row.verdict == "works"
+    ]:
         yield f"consumers that work: {', '.join(working)}"
-    yield from (f"consumer {row.name}: {row.detail}" for row in rows if row.verdict == "fails")
+    if absent := [row.name for row in rows if row.verdict == "works" and not row.path]:
+        yield f"consumers not found here, whose replays pass: {', '.join(absent)}"
+    for row in rows:
+        if row.verdict == "fails" and (row.path or row.required):
+            yield f"consumer {row.name} ({row.basis or 'replayed'}): {row.detail}"
+    if hindered := [row.name for row in rows if row.verdict == "fails" and not (row.path or row.required)]:
+        yield f"consumers not found here, whose replays fail: {', '.join(hindered)}"
+
+
+def _row(node: NodeFacts, name: str, cases: Sequence[Case] | None, required: bool) -> Consumer:
+    copies = deciding_copies(name, node)
+    obstacle = next(iter(_on_any_flavor(copies, node)), None)
+    copy = obstacle.copy if obstacle else copies[0]
+    row = Consumer(node=node.name, name=name, verdict="untested", detail="", required=required)
+    row.version, row.path = copy.version, copy.path or None
+    basis: Basis = "run" if copy.trials else "read" if copy.path else "replayed"
+    worst = min(cases or (), key=lambda case: GRAVEST_FIRST.index(case.outcome), default=None)
+    failed = worst is not None and worst.outcome in ("failed", "waived", "tolerated")
+    # A required one whose case did not fail stays untested: that fails its rule, and nothing else would.
+    if obstacle and (failed or cases is None or (copy.path and not required)):
+        row.verdict, row.basis, row.detail = "fails", basis, str(obstacle)
+    elif worst and failed:
+        row.verdict, row.basis, row.detail = "fails", "replayed", worst.message
+    elif worst and worst.outcome == "passed" and not obstacle:
+        row.verdict, row.basis, row.detail = "works", basis, _why_it_works(copy, node, replayed=True)
+    elif cases is None and any(flavor.mapping_mode for flavor in node.flavors):
+        row.verdict, row.basis, row.detail = "works", basis, _why_it_works(copy, node, replayed=False)
+    elif cases is None:
+        row.detail = "GDRCopy could not be tried here"
+    else:
+        row.detail = str(obstacle or (worst.message if worst else "its case was not selected"))
+    return row
+
+
+def _why_it_works(copy: InstalledConsumer, node: NodeFacts, *, replayed: bool) -> str:
+    calls = "; a replay of its calls works" if replayed else ""
+    if copy.trials:
+        return f"it was started, and said: {next(iter(copy.trials.values())).detail}{calls}"
+    if copy.path:
+        unknown = copy.checks_headers and copy.binding == "dlopen"
+        doubt = ". It refuses a library older than its headers, whose version its file does not tell" if unknown else ""
+        return f"its file needs nothing that is missing here{calls}{doubt}"
+    first = CONSUMERS[copy.name].dmabuf_from
+    on_dmabuf = first and any(flavor.backend == "dmabuf" for flavor in node.flavors)
+    return f"it was not found here; its current release would accept this GDRCopy{calls}" + (
+        f". Releases before {first} abort on dma-buf" if on_dmabuf else ""
+    )
+
+
+def _on_any_flavor(copies: list[InstalledConsumer], node: NodeFacts) -> list[Obstacle]:
+    found = {str(obstacle): obstacle for flavor in node.flavors for obstacle in obstacles(copies, node, flavor)}
+    return list(found.values())
+
+
+def _finding(node: NodeFacts, code: ConsumerCode, causes: list[Obstacle]) -> Finding:
+    found = finding(node.name, code, "; ".join(map(str, causes)))
+    found.remedy = "\n".join(dict.fromkeys(obstacle.remedy for obstacle in causes))
+    return found
