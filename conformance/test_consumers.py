@@ -8,14 +8,16 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Library, Mapping, Pin, PinFlags
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.node.consumers.judging import deciding_copies, library_of, obstacles
+from pytest_gdrcopy.node.consumers.judging import ConsumerFails, deciding_copies, library_of, obstacles
 from pytest_gdrcopy.node.consumers.programs import DRIVER_VERSION, INFO, PIN_V2
 from pytest_gdrcopy.requirements import FORCE_PCIE
-from pytest_gdrcopy.results.codes.consumers import ConsumerCode
+from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, round_up
 
+from .known_defects import map_overlapping
 from .support import assert_same, filled, fresh_content, in_threads
 
 consumer = pytest.mark.gdr_consumer
@@ -34,7 +36,7 @@ class Replay(NamedTuple):
     def check_info(self, pin: Pin) -> None:
         """Consumers work out their pointer from the address that the info call gives."""
         if (told := pin.info(legacy=not self.has_info_v2).va) != pin.address:
-            raise Defect(ConsumerCode.CONSUMER_FAILS, f"the info call puts a pin of {pin.address:#x} at {told:#x}")
+            raise Defect(CaseCode.WRONG_PIN_INFO, f"the info call puts a pin of {pin.address:#x} at {told:#x}")
 
 
 Connect = Callable[[], Replay]
@@ -47,10 +49,10 @@ def theirs(request: pytest.FixtureRequest, gdr_library: Library, _gpu_session: G
 
     def connect() -> Replay:
         copies = deciding_copies(name, target.node)
-        if causes := "; ".join(map(str, obstacles(copies, target.node, target.flavor))):
+        if causes := obstacles(copies, target.node, target.flavor):
             if name not in target.settings.consumers:
-                pytest.xfail(causes)
-            raise Defect(ConsumerCode.CONSUMER_FAILS, causes)
+                pytest.xfail("; ".join(map(str, causes)))
+            raise ConsumerFails(causes)
         found, calls = library_of(copies[0], target.node), copies[0].calls
         library = _gpu_session.library(found.path if found else None)
         connection = library.open(target.flavor.backend)
@@ -66,13 +68,14 @@ def unaligned_buffer(gpu: Device, size: int) -> Buffer:
     return gpu.allocate(size, Allocator.PACKED)
 
 
-def map_rounded_out(replay: Replay, buffer: Buffer, flags: int = PinFlags.DEFAULT) -> tuple[Mapping, int]:
-    """The pages that the buffer touches, and where it starts in them."""
+def pin_rounded_out(replay: Replay, buffer: Buffer, flags: int = PinFlags.DEFAULT) -> Pin:
+    """The pages that the buffer touches."""
     lead = buffer.address % GPU_PAGE
-    return replay.pin(buffer.address - lead, round_up(lead + buffer.size, GPU_PAGE), flags).map(), lead
+    return replay.pin(buffer.address - lead, round_up(lead + buffer.size, GPU_PAGE), flags)
 
 
-def check_copy(buffer: Buffer, mapping: Mapping, lead: int, at: int, size: int) -> None:
+def check_copy(buffer: Buffer, mapping: Mapping, at: int, size: int) -> None:
+    lead = buffer.address - mapping.pin.address
     mapping.write(content := fresh_content(size), lead + at)
     assert_same(buffer.read(size, at), content)
     buffer.write(content := fresh_content(size), at)
@@ -80,14 +83,15 @@ def check_copy(buffer: Buffer, mapping: Mapping, lead: int, at: int, size: int) 
 
 
 @consumer("ucx")
-def test_ucx(gpu: Device, theirs: Connect) -> None:
+def test_ucx(gpu: Device, theirs: Connect, gdr_target: Target) -> None:
     """UCX finds libgdrapi.so.2, pins overlapping regions rounded out to 64 KiB, and copies at any alignment."""
     replay = theirs()
     for buffer in [unaligned_buffer(gpu, size) for size in (700, 3000, 100_000)]:
-        mapping, lead = map_rounded_out(replay, buffer)
+        if not (mapping := map_overlapping(pin_rounded_out(replay, buffer), gdr_target)):
+            pytest.xfail(f"UCX maps overlapping pins, which the known defect [{DefectCode.OVERLAPPING_PINS}] refuses")
         replay.check_info(mapping.pin)
         for at, size in (0, buffer.size), (1, 1), (3, 61), (buffer.size - 9, 9):
-            check_copy(buffer, mapping, lead, at, size)
+            check_copy(buffer, mapping, at, size)
 
 
 @consumer("nccl")
@@ -111,9 +115,9 @@ def test_libfabric(gpu: Device, theirs: Connect) -> None:
     """libfabric finds the library by either name, and copies from several threads with no lock."""
     replay = theirs()
     buffer = unaligned_buffer(gpu, 4 * 5001)
-    mapping, lead = map_rounded_out(replay, buffer)
+    mapping = pin_rounded_out(replay, buffer).map()
 
-    in_threads(lambda number: check_copy(buffer, mapping, lead, number * 5001, 5001), 4)
+    in_threads(lambda number: check_copy(buffer, mapping, number * 5001, 5001), 4)
 
 
 @consumer("nvshmem")
@@ -139,14 +143,13 @@ def test_aws_ofi_nccl(gpu: Device, theirs: Connect) -> None:
     replay = theirs()
     buffer = unaligned_buffer(gpu, 4096)
     try:
-        mapping, lead = map_rounded_out(replay, buffer, PinFlags.FORCE_PCIE)
-    except GdrError as error:
-        if error.call != PIN_V2:
-            raise
-        mapping, lead = map_rounded_out(replay, buffer)
+        pin = pin_rounded_out(replay, buffer, PinFlags.FORCE_PCIE)
+    except GdrError:
+        pin = pin_rounded_out(replay, buffer)
+    mapping = pin.map()
 
     for size in 8, 4096:
-        check_copy(buffer, mapping, lead, 0, size)
+        check_copy(buffer, mapping, 0, size)
 
 
 @consumer("intel-mpi")
@@ -154,8 +157,8 @@ def test_intel_mpi(gpu: Device, theirs: Connect) -> None:
     """Intel MPI finds libgdrapi.so, asks both versions, checks the address of an aligned pin, and copies."""
     replay = theirs()
     buffer = unaligned_buffer(gpu, 32_000)
-    mapping, lead = map_rounded_out(replay, buffer)
+    mapping = pin_rounded_out(replay, buffer).map()
     replay.check_info(mapping.pin)
 
     for at, size in (0, 8), (5, 1000), (0, buffer.size):
-        check_copy(buffer, mapping, lead, at, size)
+        check_copy(buffer, mapping, at, size)

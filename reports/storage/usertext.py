@@ -1,6 +1,7 @@
 """The user's text files, saved as UTF-8, UTF-16, UTF-32 or Windows-1252. `noun` says what a file should be."""
 
 import json
+import os
 from pathlib import Path
 
 from pytest_gdrcopy.units import format_size
@@ -28,8 +29,9 @@ def read_data(path: Path, limit: int, noun: str) -> str:
     Not charset_normalizer: it takes a short log with colour codes for UTF-16.
     """
     data = _read_bytes(path, limit, noun)
-    text = data.decode(json.detect_encoding(data), "replace")
-    if text.count("\n") != data.count(b"\n"):  # a lost line could be the one that tells of a failure
+    text = data.decode(encoding := json.detect_encoding(data), "replace")
+    # A lost line could be the one that tells of a failure. UTF-8 loses none.
+    if not encoding.startswith("utf-8") and text.count("\n") != data.count(b"\n"):
         raise InputError(f"{path}:1: some lines are unreadable: the file is damaged or mixes encodings; use UTF-8")
     del data
     return _as_lines(path, text, noun)
@@ -38,7 +40,8 @@ def read_data(path: Path, limit: int, noun: str) -> str:
 def _read_bytes(path: Path, limit: int, noun: str) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)  # not by its size, which a pipe does not tell
+            size = os.fstat(file.fileno()).st_size or limit  # a pipe tells none
+            data = file.read(min(size, limit) + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(data) > limit:

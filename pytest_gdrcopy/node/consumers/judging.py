@@ -4,10 +4,14 @@ import shlex
 from pathlib import PurePath
 from typing import NamedTuple
 
-from pytest_gdrcopy.gdr.abi import FUNCTIONS, LINKER_NAME, SONAME
+from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, FUNCTIONS, LINKER_NAME, SONAME
+from pytest_gdrcopy.results.codes.consumers import ConsumerCode
 from pytest_gdrcopy.results.codes.defects import DefectCode
-from pytest_gdrcopy.results.consumers import InstalledConsumer, OwnLibrary
+from pytest_gdrcopy.results.consumers import ConsumerFacts, InstalledConsumer, OwnLibrary
 from pytest_gdrcopy.results.facts import Flavor, LibraryFacts, NodeFacts
+from pytest_gdrcopy.results.findings import Defect
+from pytest_gdrcopy.results.remedies import gdrdrv
+from pytest_gdrcopy.results.remedies.library import install as install_library
 from pytest_gdrcopy.results.versions import at_least
 
 from .programs import CONSUMERS, DRIVER_VERSION, INFO, OLD_INFO, current_release, title_of
@@ -25,8 +29,25 @@ class Obstacle(NamedTuple):
         return f"{title_of(self.copy)} {self.reason}" + (f" ({self.copy.path})" if self.copy.path else "")
 
 
+class ConsumerFails(Defect):
+    """Fails a required consumer's case, with the remedy for what stops it."""
+
+    def __init__(self, causes: list[Obstacle]) -> None:
+        super().__init__(ConsumerCode.CONSUMER_FAILS, "; ".join(map(str, causes)))
+        self.remedy = remedy_for(causes)
+
+
+def remedy_for(causes: list[Obstacle]) -> str:
+    remedies = dict.fromkeys(obstacle.remedy for obstacle in causes)
+    return "\n".join(remedy for remedy in remedies if not any(remedy in other for other in remedies if other != remedy))
+
+
+def facts_of(node: NodeFacts) -> ConsumerFacts:
+    return getattr(node, "consumers", ConsumerFacts())
+
+
 def installed_copies(name: str, node: NodeFacts) -> list[InstalledConsumer]:
-    return [copy for copy in node.consumers.installed if copy.name == name]
+    return [copy for copy in facts_of(node).installed if copy.name == name]
 
 
 def deciding_copies(name: str, node: NodeFacts) -> list[InstalledConsumer]:
@@ -74,17 +95,19 @@ def _foresee(copy: InstalledConsumer, node: NodeFacts, flavor: Flavor) -> Obstac
     if copy.binding != "dlopen" and (mismatch := _mismatch(copy, library)):
         return mismatch
     if DefectCode.DMABUF_CALLS in flavor.defects and not copy.knows_dmabuf:
-        newer = f", or use {program.title} {program.dmabuf_from} or later" if program.dmabuf_from else ""
-        remedy = f"# Load gdrdrv on the host, so that libgdrapi does not use dma-buf{newer}."
+        remedy = _how_to_use_gdrdrv(node)
+        if program.dmabuf_from:
+            remedy = f"# Use {program.title} {program.dmabuf_from} or later, or else gdrdrv:\n{remedy}"
         if DRIVER_VERSION in copy.calls:
             when = f", with {program.switch}" if program.switch else ""
             return Obstacle(copy, f"will abort in {DRIVER_VERSION} on the dma-buf backend{when}", remedy, True)
         if OLD_INFO in copy.calls and INFO not in copy.calls:
             return Obstacle(copy, f"calls the old {OLD_INFO}, which fails on the dma-buf backend", remedy)
-    for part, version in ("libgdrapi", library.version), ("gdrdrv", flavor.driver_version):
+    parts = ("libgdrapi", library.version, install_library), ("gdrdrv", flavor.driver_version, gdrdrv.upgrade)
+    for part, version, upgrade in parts:
         if version and not at_least(version, program.least_version):
             reason = f"needs {part} {program.least_version}, and finds {version}"
-            return Obstacle(copy, reason, f"# Upgrade {part} to {program.least_version} or later.")
+            return Obstacle(copy, reason, upgrade(node, program.least_version))
     return None
 
 
@@ -101,6 +124,11 @@ def _mismatch(copy: InstalledConsumer, library: LibraryFacts | OwnLibrary) -> Ob
     if missing and copy.binding == "lazy":
         return Obstacle(copy, f"will die on the undefined symbol {missing}, which {given} lacks", remedy, True)
     return Obstacle(copy, f"will not load its GDRCopy code: {given} lacks {missing}", remedy) if missing else None
+
+
+def _how_to_use_gdrdrv(node: NodeFacts) -> str:
+    unforce = f"# In the job's script:\nunset {FORCE_DMABUF}"
+    return unforce if node.driver.device == "ok" else gdrdrv.bring_up(node) or "# Load gdrdrv on the host."
 
 
 def _how_to_be_found(copy: InstalledConsumer, node: NodeFacts) -> str:

@@ -43,7 +43,7 @@ class ConsumerScan:
 
     def finish(self, node: NodeFacts) -> None:
         """Put what was found into the facts, and start the real NCCL if it is required."""
-        node.consumers = self._found
+        vars(node)["consumers"] = self._found
         if self._child:
             self._collect(self._child)
         # With a stale device node, gdr_open would open another driver's device.

@@ -9,17 +9,17 @@ from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding, finding
 from pytest_gdrcopy.results.report import GRAVEST_FIRST, Case
 
-from .judging import Obstacle, deciding_copies, obstacles
+from .judging import Obstacle, deciding_copies, facts_of, obstacles, remedy_for
 from .programs import CONSUMERS, title_of
 
 
 def diagnose_consumers(node: NodeFacts, settings: Settings) -> list[Finding]:
     found = []
-    if node.consumers.unfinished:
-        found.append(finding(node.name, ConsumerCode.CONSUMER_SEARCH_UNFINISHED, node.consumers.unfinished))
+    if why := facts_of(node).unfinished:
+        found.append(finding(node.name, ConsumerCode.CONSUMER_SEARCH_UNFINISHED, why))
         if not (settings.consumers or settings.scan):
             found[0].severity = "info"
-    if aborts := [obstacle for obstacle in _on_any_flavor(node.consumers.installed, node) if obstacle.aborts]:
+    if aborts := [obstacle for obstacle in _on_any_flavor(facts_of(node).installed, node) if obstacle.aborts]:
         found.append(warning := _finding(node, ConsumerCode.CONSUMER_ABORTS, aborts))
         titles = " and ".join(dict.fromkeys(title_of(obstacle.copy) for obstacle in aborts))
         warning.title = f"the installed {titles} will abort on using GDRCopy"
@@ -101,5 +101,5 @@ def _on_any_flavor(copies: list[InstalledConsumer], node: NodeFacts) -> list[Obs
 
 def _finding(node: NodeFacts, code: ConsumerCode, causes: list[Obstacle]) -> Finding:
     found = finding(node.name, code, "; ".join(map(str, causes)))
-    found.remedy = "\n".join(dict.fromkeys(obstacle.remedy for obstacle in causes))
+    found.remedy = remedy_for(causes)
     return found
