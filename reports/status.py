@@ -18,7 +18,7 @@ def status_line(report: Report) -> str:
     caveats = {
         "SIMULATED": report.simulated,
         "IMPORTED": report.source == "import",
-        "PARTIAL": report.complete and report.scope and report.scope.partial,
+        "PARTIAL": report.verdict == "pass" and report.scope and report.scope.partial,
     }
     words = [report.verdict, *(word for word, holds in caveats.items() if holds), _reason(report)]
     line = _UNSAFE.sub("?", " ".join(_QUOTES.sub("", ": ".join(words)).split()))

@@ -3,8 +3,9 @@
 #   kubectl apply -f job.yaml
 #   kubectl logs -f job/gdrcopy
 #
-# The pod needs /dev/gdrdrv. With NVIDIA's container toolkit, NVIDIA_GDRCOPY=enabled is the usual way to get it.
-# Where that is not enough, the run fails, and names the cause.
+# The pod needs /dev/gdrdrv. With the GPU Operator, install its chart with `--set gdrcopy.enabled=true`: it then loads
+# gdrdrv, and its device plugin gives the device to every pod that asks for a GPU. The plugin looks for the device as
+# it starts, so restart it if gdrdrv was loaded later. Where the device is missing, the run fails and names the cause.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -31,19 +32,25 @@ metadata:
   name: gdrcopy
 spec:
   activeDeadlineSeconds: 1800
-  # Only an inconclusive run is tried again. A failure that passed on another node would hide the bad one.
   backoffLimit: 2
   podFailurePolicy:
     rules:
+      # An eviction or a preemption says nothing about the node: try again, and do not count it.
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
+            status: "True"
+      # A failure (1) is final, as is an error of the command (3, 4): a pass on a second try would hide it.
+      # A run that was inconclusive (2, 5, 75) or killed is tried again.
       - action: FailJob
         onExitCodes:
           containerName: gdrcopy
-          operator: NotIn
-          values: [2, 5, 75]
+          operator: In
+          values: [1, 3, 4]
   template:
     spec:
       restartPolicy: Never
-      # To choose the node:
+      # To choose the node, and to keep a second try on it:
       # nodeSelector:
       #   kubernetes.io/hostname: NODE
       tolerations:
@@ -52,14 +59,17 @@ spec:
           effect: NoSchedule
       securityContext:
         runAsNonRoot: true
+        runAsUser: 1000
         fsGroup: 1000
       containers:
         - name: gdrcopy
           image: pytest-gdrcopy:latest
           args:
             - --gdr-policy=/policy/policy.toml
-            - --gdr-report=/results/$(NODE_NAME)
+            - --gdr-node-name=$(NODE_NAME) # a pod's host name is the pod's own
+            - --gdr-report=/results/{node}
           env:
+            # Only for NVIDIA's container toolkit without CDI. The GPU Operator uses CDI by default, and ignores it.
             - name: NVIDIA_GDRCOPY
               value: enabled
             - name: NODE_NAME

@@ -2,6 +2,7 @@
 # Keep a job off a node on which GDRCopy is broken. In slurm.conf:
 #
 #   Prolog=/usr/local/sbin/gdrcopy-prolog.sh
+#   SchedulerParameters=nohold_on_prolog_fail   # or Slurm holds the job that it requeues
 #
 # A job waits for its prolog, so this runs the doctor and not the suite, and only on the job's own GPUs. On the verdict
 # "fail" the node is drained with the cause, and Slurm requeues the job. Anything else lets the job start.

@@ -16,15 +16,13 @@
 set -euo pipefail
 
 export PATH="${GDRCOPY_VENV:-/opt/pytest-gdrcopy}/bin:$PATH"
-export RESULTS="$PWD/gdrcopy-$SLURM_JOB_ID"
+RESULTS="$PWD/gdrcopy-$SLURM_JOB_ID"
 rm -rf "$RESULTS" # a requeued job keeps its ID, and must not merge the reports of its first try
 mkdir -p "$RESULTS/nodes"
 scontrol show hostnames "$SLURM_JOB_NODELIST" >"$RESULTS/expected.txt"
 
 # One node's failure must not stop the others. The merge gives the verdict, and fails a node that left no report.
-# shellcheck disable=SC2016 # each node expands its own name
-srun --label --kill-on-bad-exit=0 --wait=0 bash -c \
-    'exec pytest -p gdrcopy -p no:cacheprovider -q --gdr-report="$RESULTS/nodes/$SLURMD_NODENAME" "$@"' \
-    pytest "$@" || true
+srun --label --kill-on-bad-exit=0 --wait=0 \
+    pytest -p gdrcopy -p no:cacheprovider -q --gdr-report="$RESULTS/nodes/{node}" "$@" || true
 
 pytest-gdrcopy merge "$RESULTS/nodes" --expect="$RESULTS/expected.txt" -o "$RESULTS/fleet"

@@ -20,6 +20,7 @@ device=/dev/gdrdrv
 say() { echo "all-flavors: $*" >&2; }
 refuse() { say "$*" && exit 2; }
 is_loaded() { [[ -d /sys/module/gdrdrv ]]; }
+at_least() { printf '%s\n' "$2" "$1" | sort --version-sort --check=quiet; }
 unload() { ! is_loaded || rmmod gdrdrv; }
 make_device() { # with this mode
     rm -f $device && mknod -m "$1" $device c "$(awk '$2 == "gdrdrv" {print $1}' /proc/devices)" 0
@@ -106,12 +107,12 @@ for index in "${!modules[@]}"; do
         insmod "$module" use_persistent_mapping="$([[ $mode == persistent ]] && echo 1 || echo 0)" && make_device 600
         run_suite "$number-$mode" gdrdrv "$release" "mapping_mode = \"$mode\""
     done
-    # The backend came with 2.6.
-    printf '2.6\n%s\n' "$(modinfo --field version "$module")" | sort --version-sort --check=quiet &&
-        dmabuf_releases[number]=$release
+    at_least "$(modinfo --field version "$module")" 2.6 && dmabuf_releases[number]=$release
 done
 
-if [[ ${GDRCOPY_DMABUF:-yes} != no ]]; then
+# The dma-buf backend came with 2.6, and needs a driver for CUDA 13.3. Without them, the report lists it as not covered.
+cuda=$(sed -n 's/.*"cuda_version": "\([0-9.]*\)".*/\1/p' "${folders[0]}/report.json" | head -n 1)
+if [[ ${GDRCOPY_DMABUF:-yes} != no ]] && at_least "$cuda" 13.3; then
     unload && rm -f $device || exit 3
     for number in "${!dmabuf_releases[@]}"; do
         run_suite "$number-dmabuf" dmabuf "${dmabuf_releases[number]}"

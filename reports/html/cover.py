@@ -54,6 +54,7 @@ def _counts(report: Report) -> Iterator[Counts]:
         "Claims", tags(claim_counts(report.cases)), f"in {counted(cases, 'case')}" if cases else "none was tested"
     )
     if points:
+        figures = counted(len(report.measurements), "measurement")
         troubled = tally(case.outcome for case in points if case.outcome not in ("passed", "not_applicable"))
-        yield Counts("Benchmarks", tags(troubled), counted(len(report.measurements), "measurement"))
+        yield Counts("Benchmarks", tags(troubled), f"{figures} in {counted(len(points), 'case')}")
     yield Counts("Policy rules", tags(tally(rule.outcome for rule in report.rules)))

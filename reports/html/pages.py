@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from pytest_gdrcopy.results.findings import Finding
 from pytest_gdrcopy.results.measurements import Measurement
@@ -51,6 +51,7 @@ def _engine() -> jinja2.Environment:
         gpu_models=environment.gpu_models,
         headlines=headlines,
         place=_place,
+        with_code=_with_code,
         css_string=_css_string,
         date=_date,
         topic=topic_of,
@@ -74,6 +75,11 @@ def _noise(row: Measurement) -> str:
 def _rate(row: Measurement) -> str:
     rate = mib_per_second(row.size, row.median_ns)
     return f"{rate:,.0f}" if rate >= 100 else f"{rate:.3g}"
+
+
+def _with_code(text: str) -> Markup:
+    """A claim is a docstring, which sets names in backquotes."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
 
 
 def _css_string(text: str) -> Markup:

@@ -144,7 +144,7 @@ def test_benchmark_points_are_not_counted_as_claims():
     report = b.report(cases=[b.case(), b.case(gpu=1), *points], measurements=[b.measurement()])
     assert [(line.title, line.tags, line.note) for line in counts(report)] == [
         ("Claims", [("passed", "1 passed")], "in 2 cases"),
-        ("Benchmarks", [], "1 measurement"),
+        ("Benchmarks", [], "1 measurement in 50 cases"),
     ]
     assert list(claim_tables(report)[0].topics) == ["invalidation"]
 
