@@ -1,10 +1,11 @@
 """Times the report writers and `merge` against their targets. From the checkout: python -m benchmarks.reports
 
-Each figure comes from a new process, so it includes the imports.
+Each figure comes from a new process, so it includes the imports. A made-up node takes 1 MB of temporary files.
 """
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,23 +13,28 @@ import tempfile
 import time
 from pathlib import Path
 
+import msgspec
+
 from pytest_gdrcopy.reports.storage.files import to_json
-from pytest_gdrcopy.units import MIB
+from pytest_gdrcopy.units import KIB, MIB
 from tests.reports.full_size import full_size_report
 
 _WRITE = """
-import json, pathlib, sys, time
+import pathlib, sys, time
 import pytest  # a run has loaded it already
-from pytest_gdrcopy.document import empty_report
-report, folder = json.load(open(sys.argv[1])), pathlib.Path(sys.argv[2])
+from pytest_gdrcopy.reports.storage.loading import load_report
+from pytest_gdrcopy.results.report import empty_report
+report, folder = load_report(pathlib.Path(sys.argv[1])), pathlib.Path(sys.argv[2])
 start = time.perf_counter()
-from pytest_gdrcopy.reports.writer import write_placeholder, write_report
-write_placeholder(empty_report(report["node"], "run", "pytest"), folder)
+from pytest_gdrcopy.reports.publish import write_placeholder, write_report
+write_placeholder(empty_report(report.node, "run", "pytest"), folder)
 middle = time.perf_counter()
 write_report(report, folder, anonymize=sys.argv[3] == "True")
 print(middle - start, time.perf_counter() - middle)
 """
-_MERGE = "import sys; from pytest_gdrcopy.reports.cli import main; sys.exit(main())"
+_MERGE = "import sys; from pytest_gdrcopy.reports.cli.main import main; sys.exit(main())"
+_DISTINCT = 100  # the other nodes are these under new names, which is a hundred times quicker to make
+_NAME = "node00000"
 
 
 def time_writing(source: Path, folder: Path, anonymize: bool) -> None:
@@ -41,43 +47,69 @@ def time_writing(source: Path, folder: Path, anonymize: bool) -> None:
     )
 
 
-def time_merging(files: list[Path], folder: Path) -> None:
-    start = time.perf_counter()
-    command = [sys.executable, "-c", _MERGE, "merge", *map(str, files), "-o", str(folder)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if os.waitstatus_to_exitcode(status) not in (0, 1) or not (folder / "fleet.html").exists():
+def time_merging(nodes: Path, count: int, folder: Path, options: list[str]) -> None:
+    start, peak = time.perf_counter(), 0
+    command = [sys.executable, "-c", _MERGE, "merge", str(nodes), "-o", str(folder), *options]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        peak = max(peak, resident_bytes(process.pid))
+        time.sleep(0.05)
+    seconds, (_, status, usage) = time.perf_counter() - start, ended
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode not in (0, 1) or not (folder / "fleet.html").exists():
         sys.exit("merge gave no verdict")
     print(
-        f"merge {len(files)} nodes: {seconds:.1f} s, {usage.ru_maxrss * 1024 / MIB:.0f} MiB, page "
-        f"{(folder / 'fleet.html').stat().st_size / 1e6:.2f} MB (targets at 1,000: 60 s, 1,024 MiB, 10 MB)"
+        f"{' '.join(['merge', *options])}, {count:,} nodes: {seconds:.1f} s, "
+        f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
+        f"{max(peak, usage.ru_maxrss * KIB) / MIB:.0f} MiB, page {(folder / 'fleet.html').stat().st_size / 1e6:.2f} MB "
+        "(targets at 10,000 on 2 cores: 120 s, 1,024 MiB)",
+        flush=True,
     )
 
 
-def make_node(number: int, folder: Path) -> Path:
+def resident_bytes(pid: int) -> int:
+    """Of a process and its children together. Pages that they share count once for each."""
+    try:
+        pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        return sum(int(Path(f"/proc/{one}/statm").read_text().split()[1]) for one in pids) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:  # one has just ended
+        return 0
+
+
+def made_up_report(number: int) -> bytes:
     """One node in 50 is slow, and one in 10 fails a claim."""
-    report = full_size_report(f"node{number:04}", slowdown=1.5 if number % 50 == 7 else 1.0)
+    report = full_size_report(_NAME, slowdown=1.5 if number % 50 == 7 else 1.0, seed=number)
     if number % 10 == 3:
-        report["cases"][number % 130] |= {"outcome": "failed", "message": "wrong data", "details": "a line\n" * 50}
-    path = folder / f"node{number:04}.json"
-    path.write_text(to_json(report))
-    return path
+        case = report.cases[number]
+        case.outcome, case.message, case.details = "failed", "wrong data", "a line\n" * 50
+        report.verdict, report.reason = "fail", "1 case failed"
+    return to_json(msgspec.to_builtins(report)).encode()
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, nargs="*", default=[250, 500, 1000], help="fleet sizes to merge")
+    parser = argparse.ArgumentParser(description=__doc__, epilog="Other options, such as --latest, go to merge.")
+    parser.add_argument("--nodes", type=int, nargs="*", default=[1000, 10_000], help="fleet sizes to merge")
     parser.add_argument("--report", type=Path, help="time writing this report.json, not a made-up one")
-    options = parser.parse_args()
+    options, merge_options = parser.parse_known_args()
+    largest = max(options.nodes, default=1)
+    reports = [made_up_report(number) for number in range(min(largest, _DISTINCT))]
+    print(f"a node's report is {len(reports[0]) / 1e6:.2f} MB")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        files = [make_node(number, folder) for number in range(max(options.nodes, default=1))]
-        print(f"a node's report is {files[0].stat().st_size / 1e6:.2f} MB")
+        if shutil.disk_usage(folder).free < largest * len(reports[0]) * 1.1:
+            sys.exit(f"{folder.parent} has no room for {largest:,} reports; set TMPDIR")
+        (folder / "one.json").write_bytes(reports[0])
         for anonymize in False, True:
-            time_writing(options.report or files[0], folder / "run", anonymize)
-        for count in options.nodes:
-            time_merging(files[:count], folder / f"fleet{count}")
+            time_writing(options.report or folder / "one.json", folder / "run", anonymize)
+        (nodes := folder / "nodes").mkdir()
+        made = 0
+        for count in sorted(options.nodes):
+            for number in range(made, count):
+                name = f"node{number:05}"
+                (nodes / f"{name}.json").write_bytes(reports[number % _DISTINCT].replace(_NAME.encode(), name.encode()))
+            made = count
+            os.sync()  # or writing them back would be timed too
+            time_merging(nodes, count, folder / "fleet", merge_options)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pytest_gdrcopy.units import format_size
 
 from .facts import GpuFacts, NodeFacts
 from .figures import API_CALLS, USER_PREFIX, timed_too_short
-from .measurements import Measurement, Setting, comparable
+from .measurements import Measurement, Setting, comparable, conditions_of
 from .report import Report
 
 _UNKNOWN_GPU = GpuFacts(-1)
@@ -91,10 +91,10 @@ class _Pool:
         self._by_setting, self._gpus = _by_setting(rows), gpus
         self._found: dict[object, _Counterparts | None] = {}
         every_row = (row for rows in self._by_setting.values() for row in rows)
-        self.distinct = list({(row.setting, row.flavor, _memory(row)): row for row in every_row}.values())
+        self.distinct = {(conditions_of(row), row.flavor): row for row in every_row}
 
     def counterparts(self, row: Measurement) -> _Counterparts | None:
-        conditions = row.setting, row.flavor, _memory(row), row.statistic
+        conditions = conditions_of(row), row.flavor
         if conditions not in self._found:
             found = [old for old in self._by_setting.get(row.setting, ()) if comparable(old, row)]
             found = _prefer(found, lambda old: old.flavor == row.flavor)
@@ -140,12 +140,13 @@ class Reference:
         if name.startswith(USER_PREFIX) and all(gpu is None for _, gpu in self._by_name[name]):
             gpus = {None: _UNKNOWN_GPU}  # a user's benchmark that takes no GPU runs once
         for ordinal, gpu in gpus.items():
-            own = _by_setting(row for row in rows if row.gpu == ordinal)
+            own = [row for row in rows if row.gpu == ordinal]
             pool, itself = self._pool(name, node, ordinal, gpu)
+            exactly = {(conditions_of(row), row.flavor) for row in own}
             # Against other GPUs' figures, a class of link need only exist somewhere on this node.
-            elsewhere = links - {setting.link for setting in own} if own and not itself else set()
-            for old in pool.distinct:
-                if old.link not in elsewhere and not _is_repeated(old, own.get(old.setting, []), flavors):
+            elsewhere = links - {row.link for row in own} if own and not itself else set()
+            for key, old in pool.distinct.items():
+                if key not in exactly and old.link not in elsewhere and not _is_repeated(old, own, flavors):
                     yield describe(old, ordinal, with_memory=True)
 
     def _pool(self, name: str, node: NodeFacts, ordinal: int | None, gpu: GpuFacts) -> tuple[_Pool, bool]:

@@ -1,5 +1,6 @@
 """A measurement, and the one rule for when two of them are of the same thing."""
 
+from operator import attrgetter
 from typing import Annotated, Literal, NamedTuple
 
 import msgspec
@@ -59,6 +60,12 @@ class Setting(NamedTuple):
     far: bool
     link: str | None
     simulated: bool
+
+
+# All that `comparable` reads, and the statistic. It is several times quicker to get than a row's `setting`.
+conditions_of = attrgetter(
+    "name", "size", "offset", "placement", "link", "simulated", "allocator", "mapping_type", "statistic"
+)
 
 
 def comparable(old: Measurement, new: Measurement) -> bool:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import gc
 import os
 import re
 import sys
@@ -49,6 +50,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    gc.disable()  # rows form no cycles, and searching millions of them for one is slow
+    try:
+        return _merge(options)
+    finally:
+        gc.enable()
+
+
+def _merge(options: argparse.Namespace) -> int:
     output = options.output
     _check_output(output, options.baseline)
     # A merge that is killed, or is given a bad policy, must not leave the last one's verdict.

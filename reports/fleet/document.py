@@ -153,7 +153,7 @@ class Fleet:
 
     @property
     def label(self) -> str:
-        marks = [mark for mark, holds in (("SIMULATED", self.simulated), ("PARTIAL", self.partial)) if holds]
+        marks = ["SIMULATED"] * self.simulated + ["PARTIAL"] * (self.verdict == "pass" and bool(self.partial))
         return self.verdict.upper() + (f" ({', '.join(marks)})" if marks else "")
 
     def counted_runs(self) -> list[Run]:

@@ -87,7 +87,10 @@ def _plot(figure: str, runs: list[Run], slow: set[tuple[str, str, str]]) -> Plot
         plot.add(title, [dot[:2] for dot in _thinned(own)], stroke=False, dots_size=size)
     names = ", ".join(f"{dot.node} ({shown(dot.value)})" for dot in marked[:_MOST_NAMES])
     more = f" and {len(marked) - _MOST_NAMES:,} more" if marked[_MOST_NAMES:] else ""
-    return Plot(svg_of(plot), f"Median {shown(middle)}." + (f" Slow: {names}{more}." if marked else ""))
+    return Plot(
+        svg_of(plot),
+        f"Median {shown(middle)}{'' if is_time else ' MiB/s'}." + (f" Slow: {names}{more}." if marked else ""),
+    )
 
 
 def _thinned(dots: list[_Dot]) -> list[_Dot]:

@@ -80,7 +80,7 @@ def summarize(part: Report, file: Path) -> NodeRun:
         verdict=part.verdict,
         reason=part.reason,
         level=scope.level,
-        partial=scope.partial or scope.level == "doctor",
+        partial=scope.partial or scope.level == "doctor" or not part.complete,
         hardware=marked(hardware(node), kind),
         server=node.model,
         serial=node.serial,

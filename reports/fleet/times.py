@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import compress
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 from pytest_gdrcopy.results.facts import flavors_of
 from pytest_gdrcopy.results.figures import RACK_PREFIX, timed_too_short
-from pytest_gdrcopy.results.measurements import Measurement, Setting
+from pytest_gdrcopy.results.measurements import Measurement, Setting, conditions_of
 from pytest_gdrcopy.results.report import Report
 
 from ..environment import behaviour
@@ -46,6 +47,7 @@ class Times:
     def __init__(self) -> None:
         self.owners: list[Owner] = []
         self._series: dict[Conditions, Series] = {}
+        self._shortcuts: dict[tuple[Hardware, str | None], dict[object, Series]] = defaultdict(dict)
 
     def add(self, run: NodeRun, part: Report) -> None:
         node = part.node
@@ -56,17 +58,19 @@ class Times:
             known |= {(gpu.ordinal, one.name): (hardware, behaviour(one)) for one in flavors_of(node, gpu)}
         unknown = Hardware(run.kind, node.cpu, None), None
         owners: dict[tuple[int | None, int | None], int] = {}
-        for row, peer in _rows_and_peers(part.measurements):
-            if (owner := owners.get((row.gpu, peer))) is None:
-                owner = owners[row.gpu, peer] = len(self.owners)
-                self.owners.append(Owner(run, row.gpu, peer))
-            hardware, flavor = known.get((row.gpu, row.flavor), unknown)
-            conditions = hardware, flavor, row.setting, row.allocator, row.mapping_type, row.statistic
-            if (series := self._series.get(conditions)) is None:
-                series = self._series[conditions] = Series(row)
-            series.nanoseconds.append(row.median_ns)
-            series.shares.append(math.nan if row.uncertainty_ns is None else row.uncertainty_ns / row.median_ns)
-            series.owners.append(owner)
+        for (ordinal, peer, flavor), rows in _by_place(part.measurements).items():
+            if (owner := owners.get((ordinal, peer))) is None:
+                owner = owners[ordinal, peer] = len(self.owners)
+                self.owners.append(Owner(run, ordinal, peer))
+            on = known.get((ordinal, flavor), unknown)
+            shortcuts = self._shortcuts[on]
+            for row in rows:
+                if (series := shortcuts.get(conditions_of(row))) is None:
+                    conditions = *on, row.setting, row.allocator, row.mapping_type, row.statistic
+                    series = shortcuts[conditions_of(row)] = self._series.setdefault(conditions, Series(row))
+                series.nanoseconds.append(row.median_ns)
+                series.shares.append(math.nan if row.uncertainty_ns is None else row.uncertainty_ns / row.median_ns)
+                series.owners.append(owner)
 
     def extend(self, other: "Times") -> None:
         renumbered = len(self.owners).__add__
@@ -94,13 +98,20 @@ def rounded(value: float) -> float:
     return float(f"{value:.6g}")
 
 
-def _rows_and_peers(rows: list[Measurement]) -> Iterator[tuple[Measurement, int | None]]:
-    """Across a rack a GPU counts by its fastest pair, or one slow GPU would make every other node look slow."""
-    fastest: dict[tuple[int | None, Setting], Measurement] = {}
+def _by_place(rows: list[Measurement]) -> dict[tuple[int | None, int | None, str | None], list[Measurement]]:
+    """By GPU, peer and flavor.
+
+    Across a rack a GPU counts by its fastest pair, or one slow GPU would make every other node look slow.
+    """
+    places = defaultdict(list)
+    fastest: dict[object, Measurement] = {}
     for row in rows:
         if row.name.startswith(RACK_PREFIX):
-            if row.median_ns < fastest.setdefault((row.gpu, row.setting), row).median_ns:
-                fastest[row.gpu, row.setting] = row
-        elif not timed_too_short(row):
-            yield row, row.peer_gpu
-    yield from ((row, None) for row in fastest.values())
+            key = row.gpu, conditions_of(row)
+            if row.median_ns < fastest.setdefault(key, row).median_ns:
+                fastest[key] = row
+        elif row.uncertainty_ns is not None or not timed_too_short(row):
+            places[row.gpu, row.peer_gpu, row.flavor].append(row)
+    for row in fastest.values():
+        places[row.gpu, None, row.flavor].append(row)
+    return places

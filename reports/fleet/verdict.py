@@ -59,12 +59,13 @@ def judge_fleet(loaded: LoadedReports, request: Request) -> tuple[Fleet, Report 
     fleet = _describe(loaded, real, missing, request)
     fleet.verdict, fleet.reason = _judge(fleet, kind)
 
-    bad = {node for mismatch in fleet.clique_splits + fleet.imex_mismatches for node in mismatch.nodes}
-    bad |= {node for node, verdict in fleet.nodes.items() if verdict != "pass"}
+    # A node whose own runs passed may fail beside the others.
     slow = fleet.slow_nodes().keys()
-    to_rerun = bad | slow if request.fail_on_slow else bad
+    failing = {node for mismatch in fleet.clique_splits + fleet.imex_mismatches for node in mismatch.nodes}
+    fleet.nodes |= dict.fromkeys(failing | slow if request.fail_on_slow else failing, "fail")
+    bad = {node for node, verdict in fleet.nodes.items() if verdict != "pass"}
     if not request.anonymize:
-        fleet.rerun_hosts = _hosts([run for run in real if run.name in to_rerun], fleet.missing, request.expected)
+        fleet.rerun_hosts = _hosts([run for run in real if run.name in bad], fleet.missing, request.expected)
     healthy = {run for run in real if not (run.expired or run.name in bad or run.name in slow)}
     return fleet, fleet_baseline(loaded.times, healthy, fleet.merged)
 

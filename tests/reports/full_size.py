@@ -15,18 +15,19 @@ _COPIES = {WRITE: (90, 20), READ: (900, 0.5), CUMEMCPY_OF[WRITE]: (6000, 50), CU
 _PEER_COPIES = [f"peer_{way}_{how}" for way in ("write", "read") for how in ("memcpy", "kernel_128bit_512")]
 
 
-def full_size_report(name: str, gpus: int = 8, slowdown: float = 1.0) -> Report:
+def full_size_report(name: str, gpus: int = 8, slowdown: float = 1.0, seed: int = 0) -> Report:
     claims = list(CLAIMS)
     cases = [
         builders.case(id=f"{claims[n % len(claims)]}[gpu{gpu}-gdrdrv-variant{n // len(claims)}]", gpu=gpu)
         for gpu in range(gpus)
         for n in range(CASES_PER_GPU)
     ]
-    noise = random.Random(name)
+    noise = random.Random(f"{name} {seed}")
     rows = [row for gpu in range(gpus) for row in _measurements(gpu, gpus)]
     for row in rows:
         time = row.median_ns * slowdown * noise.gauss(1, 0.02)
         row.median_ns, row.min_ns, row.p99_ns, row.max_ns = time, time * 0.9, time * 1.3, time * 2
+        row.uncertainty_ns = time * 0.04
     return builders.report(builders.node(name, gpus), claims=CLAIMS, cases=cases, measurements=rows)
 
 

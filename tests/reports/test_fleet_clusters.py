@@ -39,6 +39,7 @@ def test_each_cluster_has_its_own_clique(merge):
 def test_a_node_that_is_split_from_its_clique_fails(merge, tmp_path, last, difference):
     fleet = merge([tray("a", 1, 1, node_list=list("abc")), tray("b", 1, 1), last])
     assert (fleet["verdict"], split(fleet)) == ("fail", ["c"])
+    assert fleet["nodes"] == {"a": "pass", "b": "pass", "c": "fail"}
     assert difference in fleet["html"] and f"clique   c: {difference}" in fleet["ran"].out
     assert [row["clique_split"] for row in fleet["csv"]] == ["false", "false", "true"]
     assert (tmp_path / "out/rerun-hosts.txt").read_text() == "c\n"
