@@ -29,10 +29,13 @@ def noise_ns(name: str, old_ns: float, old_share: float | None, new_ns: float, n
     """How far apart noise alone may put two times. A share is a time's uncertainty, as a fraction of it.
 
     A time with no uncertainty, as in a report of release 0.1.0, is taken to be as noisy as the other.
+    Noise is a factor, of 2 at most, so that however erratic a time is, it cannot hide a gross change.
     """
-    old = old_ns * (new_share or 0 if old_share is None else old_share)
-    new = new_ns * (old_share or 0 if new_share is None else new_share)
-    return max(math.hypot(old, new), _LEAST_NOISE.get(name, 0) * min(old_ns, new_ns))
+    old = old_ns, min(new_share or 0 if old_share is None else old_share, 1)
+    new = new_ns, min(old_share or 0 if new_share is None else new_share, 1)
+    (short_ns, short_share), (long_ns, long_share) = sorted([old, new])
+    measured = math.hypot(short_ns * short_share, long_ns - long_ns / (1 + long_share))
+    return max(measured, _LEAST_NOISE.get(name, 0) * short_ns)
 
 
 class Pair(NamedTuple):

@@ -42,12 +42,13 @@ def test_the_tolerance(rules, time, policy, tolerance, outcome):
     ("time", "noise", "noise_then", "expected"),
     [
         (140, 10, 10, "failed"),
-        (140, 30, 30, "passed: 1 compared, 1 over 25% longer, but within the noise"),
+        (140, 35, 35, "passed: 1 compared, 1 over 25% longer, but within the noise"),
         (140, 2, 45, "passed"),
         (120, 0, 0, "passed: 1 compared, none over"),
         (140, 14, None, "failed"),  # release 0.1.0 recorded no uncertainty
-        (140, 35, None, "passed"),
-        (140, None, 25, "passed"),
+        (140, 42, None, "passed"),
+        (140, None, 30, "passed"),
+        (300, 6000, 2000, "failed"),  # no noise hides a time that tripled
     ],
 )
 def test_a_change_is_beyond_both_the_tolerance_and_the_noise(gate, rules, time, noise, noise_then, expected):
