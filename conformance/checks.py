@@ -66,7 +66,7 @@ def assert_shows(mapping: Mapping | Probe, content: int | Bytes, when: str, code
     """Every page of the mapping shows `content`."""
     __tracebackhide__ = True
     probe = mapping if isinstance(mapping, Probe) else mapping.probe()
-    if len(showing := probe.showing(content)) < len(probe.samples):
+    if len(showing := probe.showing(content)) < len(probe.offsets):
         wrong = sorted(probe.samples.keys() - showing)
         instead = f"offset {wrong[0]:#x} {_what_is_at(probe, wrong[0], content)}"
         raise Defect(code, f"{when}, {_pages(wrong, probe)} do not show the buffer: {instead}")
@@ -83,7 +83,7 @@ def assert_gone(mapping: Mapping | Probe, content: int | Bytes, when: str, what:
 
 
 def _pages(offsets: list[int], probe: Probe) -> str:
-    return f"{len({offset // _PAGE for offset in offsets})} of {max(probe.samples) // _PAGE + 1} pages"
+    return f"{len({offset // _PAGE for offset in offsets})} of {probe.offsets[-1] // _PAGE + 1} pages"
 
 
 def _what_is_at(probe: Probe, offset: int, content: int | Bytes) -> str:

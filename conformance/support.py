@@ -38,8 +38,9 @@ def fresh_content(size: int) -> bytes:
     return pattern(size, start=next(_starts))
 
 
-def filled(buffer: Buffer) -> bytes:
-    content = fresh_content(buffer.size)
+def filled(buffer: Buffer, size: int | None = None) -> bytes:
+    """Fill the buffer, or its first `size` bytes, and return the content."""
+    content = fresh_content(size or buffer.size)
     buffer.write(content)
     return content
 
@@ -90,9 +91,11 @@ def successors(gpu: Device, gdr: Connection, allocator: Allocator) -> list[Buffe
     return buffers
 
 
-def assert_same(actual: Bytes, expected: Bytes, before: Bytes | None = None, what: str = "the data") -> None:
+def assert_same(
+    actual: Bytes, expected: Bytes, before: Bytes | None = None, what: str = "the data", *, origin: int = 0
+) -> None:
     __tracebackhide__ = True
-    if wrong := difference(actual, expected, before):
+    if wrong := difference(actual, expected, before, origin=origin):
         raise Symptom(CaseCode.WRONG_DATA, f"{what} is wrong: {wrong}")
 
 

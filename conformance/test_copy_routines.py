@@ -19,7 +19,7 @@ from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, format_size
 from .blame import through
 from .checks import control
 from .support import assert_same, extended, filled, fresh_content, quick
-from .sweeps import both_directions, check_copies, copy_each, sweep
+from .sweeps import both_directions, check_copies, copy_each, sweep, table_of
 
 pytestmark = [diagnoses(CaseCode.COPY_ROUTINE_BUG, ChildDied), requires(room(3 * GPU_BLOCK))]
 ALIGNMENTS = range(64)
@@ -92,10 +92,10 @@ def test_copies_across_every_page_boundary(gpu_buffer: Buffer, gdr_mapping: Mapp
 @both_directions
 def test_a_copy_of_no_bytes_changes_nothing(buffer: Buffer, mapping: Mapping, direction: str) -> None:
     """A size of zero succeeds, and touches neither side."""
-    content, host = filled(buffer), page_aligned(before := fresh_content(256))
+    content, host = filled(buffer, 256), page_aligned(before := fresh_content(256))
     with through(mapping, buffer):
-        copy_each(direction, mapping, host, [(0, at, at) for at in (64, 65, 80, 128)])
-        assert_same(buffer.read(256), content[:256], what=f"after a {direction} of no bytes, the GPU's memory")
+        copy_each(direction, mapping, host, table_of((0, at, at) for at in (64, 65, 80, 128)))
+        assert_same(buffer.read(256), content, what=f"after a {direction} of no bytes, the GPU's memory")
         assert_same(host, before, what=f"after a {direction} of no bytes, the host's memory")
 
 

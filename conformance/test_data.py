@@ -17,9 +17,10 @@ from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.units import GPU_PAGE, KIB, MIB
 
 from .blame import through
+from .bulk import check_large_copies, check_store_rounds
 from .checks import assert_equal, control, type_name
 from .support import assert_carries_data, assert_same, filled, fresh_content, mapped, quick
-from .sweeps import GUARD, both_directions, check_copies, check_large_copy
+from .sweeps import GUARD, both_directions, check_copies
 
 SPAN = 5 * GPU_PAGE
 STORE_ROUNDS = 1000  # a store that is lost only now and then needs many tries to show
@@ -29,11 +30,7 @@ widths = pytest.mark.parametrize("width", [1, 2, 4, 8], ids=lambda width: f"{wid
 
 
 def validate(buffer: Buffer, mapping: Mapping) -> None:
-    contents = fresh_content(SPAN), fresh_content(SPAN)
-    with through(mapping, buffer, copies=False):
-        for turn in range(STORE_ROUNDS):
-            mapping.store(contents[turn % 2])
-            assert_same(buffer.read(SPAN), contents[turn % 2], contents[1 - turn % 2], f"round {turn} of plain stores")
+    check_store_rounds(buffer, mapping, STORE_ROUNDS)
     assert_carries_data(buffer, mapping)
     for skew in SKEWS:
         for device, host in (skew, 0), (0, skew), (skew, skew):
@@ -90,9 +87,7 @@ def test_a_whole_mapping_is_copied(gpu_buffer: Buffer, gdr_mapping: Mapping, dir
 def test_tens_of_mebibytes_are_copied(gpu: Device, gdr: Connection, gpu_allocator: Allocator) -> None:
     """One copy of more than 32 MiB, odd at both ends, arrives whole and no further, in each direction."""
     buffer = gpu.allocate(LARGE, gpu_allocator)
-    mapping = gdr.pin(buffer).map()
-    for direction in "write", "read":
-        check_large_copy(direction, buffer, mapping, (LARGE - 1001, 67, 3))
+    check_large_copies(buffer, gdr.pin(buffer).map(), LARGE - 1001, device_at=67, host_at=3)
 
 
 @widths
@@ -111,7 +106,7 @@ def test_direct_stores_arrive(gpu_buffer: Buffer, gdr_mapping: Mapping, width: i
 @widths
 def test_direct_loads_see_the_gpu(gpu_buffer: Buffer, gdr_mapping: Mapping, width: int) -> None:
     """Plain loads of each width give what the GPU holds."""
-    content = filled(gpu_buffer)
+    content = filled(gpu_buffer, 2 * GPU_PAGE)
     at = GPU_PAGE - KIB // 2 + width
 
     with through(gdr_mapping, gpu_buffer, copies=False):
@@ -144,7 +139,7 @@ def test_the_last_write_wins(gpu_buffer: Buffer, gdr_mapping: Mapping) -> None:
 @pytest.mark.parametrize("value", [0x00, 0xFF], ids=["zeros", "ones"])
 def test_uniform_data_is_copied_like_any_other(gpu_buffer: Buffer, gdr_mapping: Mapping, value: int) -> None:
     """All zeros and all ones, which a broken path gives by itself, also arrive in both directions."""
-    before, content = filled(gpu_buffer)[:GPU_PAGE], bytes([value]) * GPU_PAGE
+    before, content = filled(gpu_buffer, GPU_PAGE), bytes([value]) * GPU_PAGE
     with through(gdr_mapping, gpu_buffer):
         gdr_mapping.write(content)
         assert_same(gpu_buffer.read(GPU_PAGE), content, before, f"a write of bytes that are all {value:#04x}")

@@ -72,14 +72,16 @@ def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_a
 def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
     """A connection holds 300 pins; each maps its own page, and is still itself when older ones are released."""
     buffer = gpu.allocate(300 * GPU_PAGE)
-    content = filled(buffer)
     offsets = range(0, buffer.size, GPU_PAGE)
+    words = [fresh_content(8) for _ in offsets]
+    for offset, word in zip(offsets, words, strict=True):
+        buffer.write(word, offset)
 
     pins = [gdr.pin(buffer, GPU_PAGE, offset=offset) for offset in offsets]
     mappings = [pin.map(8) for pin in pins]
 
-    for number, (mapping, offset) in enumerate(zip(mappings, offsets, strict=True), 1):
-        assert mapping.load() == content[offset : offset + 8], f"pin {number} of {len(pins)} does not map its own page"
+    for number, (mapping, word) in enumerate(zip(mappings, words, strict=True), 1):
+        assert mapping.load() == word, f"pin {number} of {len(pins)} does not map its own page"
     for pin in pins:
         assert_state(pin, "after the release of the older pins", va=pin.address, mapped=True)
         pin.unpin()
@@ -110,7 +112,7 @@ def test_handles_stay_apart_after_gibibytes_of_pins(gpu: Device, gdr: Connection
 @diagnoses(CaseCode.WRONG_PAGES)
 def test_a_range_can_be_pinned_again_and_again(gdr: Connection, gpu_buffer: Buffer) -> None:
     """After a hundred cycles on one connection, a pin is as good as the first."""
-    content = filled(gpu_buffer)
+    content = filled(gpu_buffer, 8)
     for turn in range(100):
         with gdr.pin(gpu_buffer) as pin:
             assert pin.map(8).load() == content[:8], f"pin {turn + 1} of the same range does not map its memory"

@@ -15,7 +15,7 @@ from .support import NEW, assert_carries_data, assert_same, filled, mapped, mapp
 @pytest.mark.parametrize("size", [8, GPU_PAGE + 8, GPU_BLOCK], ids=lambda size: f"{size}B")
 def test_unmap_removes_the_whole_mapping(gdr: Connection, gpu_buffer: Buffer, size: int) -> None:
     """After the unmap no page of the mapping is left, its last partial one included."""
-    content = filled(gpu_buffer)
+    content = filled(gpu_buffer, size)
     mapping = gdr.pin(gpu_buffer).map(size)
     control_shows(mapping, content)
 

@@ -6,19 +6,19 @@ import random
 from pytest_gdrcopy.hostmem import Bytes
 
 # A prime, so that no two pages of any buffer that we use hold the same bytes.
-_PERIOD = 262_139
+PERIOD = 262_139
 
 
 @functools.lru_cache(maxsize=16)
 def _tile(seed: int) -> bytes:
-    return random.Random(seed).randbytes(_PERIOD)
+    return random.Random(seed).randbytes(PERIOD)
 
 
 def pattern(size: int, seed: int = 0, start: int = 0) -> bytes:
     """`size` bytes, from position `start`, of an endless stream that depends on position and seed."""
-    tile, start = memoryview(_tile(seed)), start % _PERIOD
+    tile, start = memoryview(_tile(seed)), start % PERIOD
     head = tile[start : start + size]
-    whole, rest = divmod(size - len(head), _PERIOD)
+    whole, rest = divmod(size - len(head), PERIOD)
     return b"".join([head, *[tile] * whole, tile[:rest]])
 
 

@@ -2,8 +2,9 @@
 
 import signal
 from dataclasses import dataclass
+from functools import cached_property
 
-from pytest_gdrcopy import _native
+from pytest_gdrcopy import _native, _sweeping
 from pytest_gdrcopy.hostmem import Bytes, locate
 
 _STRIDE = 4096  # the smallest host page
@@ -12,25 +13,41 @@ _WORD = 8
 
 @dataclass(frozen=True, repr=False)
 class Probe:
-    """The first word of each 4 KiB and the last word of all, by offset: its bytes, or the signal raised."""
+    """The first word of each 4 KiB, and the last word of all."""
 
-    samples: dict[int, bytes | signal.Signals]
+    offsets: list[int]
+    _words: bytes  # the last one ends where the mapping does
+    _signals: bytes  # 0 for a word that was read
+
+    @cached_property
+    def samples(self) -> dict[int, bytes | signal.Signals]:
+        """By offset: the word's bytes, or the signal raised."""
+        return {
+            offset: signal.Signals(number) if number else self._words[index * _WORD : (index + 1) * _WORD]
+            for index, (offset, number) in enumerate(zip(self.offsets, self._signals, strict=True))
+        }
 
     @property
     def signals(self) -> set[signal.Signals]:
-        return {sample for sample in self.samples.values() if isinstance(sample, signal.Signals)}
+        return {signal.Signals(number) for number in set(self._signals) if number}
 
     @property
     def faults(self) -> bool:
         """Whether every page raised a signal."""
-        return all(isinstance(sample, signal.Signals) for sample in self.samples.values())
+        return all(self._signals)
 
     def showing(self, content: int | Bytes) -> list[int]:
         """The offsets that hold `content`: a byte's value, or all the bytes."""
-        words = [(offset, sample) for offset, sample in self.samples.items() if isinstance(sample, bytes)]
+        if self.faults:
+            return []
         if isinstance(content, int):
-            return [offset for offset, word in words if word.count(content) == len(word)]
-        return [offset for offset, word in words if word == content[offset : offset + len(word)]]
+            expected = [bytes([content]) * _WORD] * len(self.offsets)
+        else:
+            expected = [bytes(content[offset : offset + _WORD]) for offset in self.offsets]
+        expected[-1] = expected[-1][: len(self._words) % _WORD or _WORD]
+        if not self.signals and self._words == b"".join(expected):
+            return self.offsets
+        return [offset for offset, word in zip(self.offsets, expected, strict=True) if self.samples[offset] == word]
 
     def shows(self, content: int | Bytes) -> bool:
         """Whether all pages hold `content` (a byte's value, or all the bytes), or else none does.
@@ -38,31 +55,26 @@ class Probe:
         A mapping that shows it only in part is wrong whichever answer was expected, so that raises.
         """
         showing = self.showing(content)
-        if 0 < len(showing) < len(self.samples):
+        if 0 < len(showing) < len(self.offsets):
             other = min(self.samples.keys() - showing)
             raise AssertionError(
-                f"only {len(showing)} of {len(self.samples)} places show the data: "
+                f"only {len(showing)} of {len(self.offsets)} places show the data: "
                 f"offset {showing[0]:#x} does, and offset {other:#x} gives {_describe(self.samples[other])}"
             )
         return bool(showing)
 
     def __repr__(self) -> str:
         kinds = list(dict.fromkeys(map(_describe, self.samples.values())))
-        return f"<Probe of {len(self.samples)} places: {', '.join(kinds[:3])}{', ...' * (len(kinds) > 3)}>"
+        return f"<Probe of {len(self.offsets)} places: {', '.join(kinds[:3])}{', ...' * (len(kinds) > 3)}>"
 
 
 def probe(address: int, size: int) -> Probe:
-    word = bytearray(_WORD)
-    to = locate(word)[0]
-    samples: dict[int, bytes | signal.Signals] = {}
-
-    def sample_each_page() -> None:
-        for offset in *range(0, size, _STRIDE), (size - 1) // _WORD * _WORD:
-            status = _native.move(to, address + offset, _WORD, _WORD)
-            samples[offset] = signal.Signals(-status) if status else bytes(word[: size - offset])
-
-    _native.under_one_guard(sample_each_page)
-    return Probe(samples)
+    last = max(0, size - 1) // _WORD * _WORD
+    offsets = [*range(0, last, _STRIDE), last]
+    words, signals = bytearray(_WORD * len(offsets)), bytearray(len(offsets))
+    arguments = address, _STRIDE, len(offsets), last, locate(words)[0], locate(signals)[0]
+    _native.under_one_guard(lambda: _sweeping.sample(*arguments))
+    return Probe(offsets, bytes(words[: len(words) - _WORD + size - last]), bytes(signals))
 
 
 def _describe(sample: bytes | signal.Signals) -> str:

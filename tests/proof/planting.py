@@ -5,11 +5,13 @@ A run has a folder, pytest's arguments, and the cases to select. It leaves its o
 
 import gc
 import importlib
+import importlib.metadata
 import json
 import os
 import pkgutil
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -74,9 +76,14 @@ def _run_in_a_fork(folder, arguments, cases):
 def main(runs):
     for name in _SLOW_IMPORTS:
         importlib.import_module(f"pytest_gdrcopy.{name}")
+    for plugin in importlib.metadata.entry_points(group="pytest11"):
+        plugin.load()
     for module in pkgutil.iter_modules([str(suite_folder())]):
         importlib.import_module(f"{PACKAGE}.{module.name}")
     sys.modules[f"{PACKAGE}.gauges"].SETTLING_TIME = 0  # the simulator gives back at once, or never
+    # No fault reaches the page or the count of cases that were left out, and they would take most of the time.
+    mock.patch("pytest_gdrcopy.reports.publish.write_views").start()
+    mock.patch("pytest_gdrcopy.plugin.suite.Catalogue.every_item", return_value=[]).start()
     gc.freeze()
     for number, run in enumerate(runs):
         if number >= _AT_ONCE:

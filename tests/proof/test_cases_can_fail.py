@@ -29,10 +29,13 @@ def planted(aim):
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory):
+def runs(request, tmp_path_factory):
+    """Only those that the selected tests look at, so that `-k FAULT` is quick."""
+    tests = [item for item in request.session.items if item.path == request.path]
+    aims = {item.callspec.params["aim"] for item in tests} if all(hasattr(t, "callspec") for t in tests) else AIMS
     listing = ["--gdr-sim=persistent", "--collect-only", "-q"]
     lists = {"standard": (listing, []), "everything": ([*listing, *EVERYTHING], [])}
-    return run_all(tmp_path_factory.mktemp("proof"), lists | {aim: planted(aim) for aim in AIMS})
+    return run_all(tmp_path_factory.mktemp("proof"), lists | {aim: planted(aim) for aim in aims})
 
 
 def listed(result):
