@@ -19,7 +19,7 @@ SETTLING_TIME = 1.0
 class Gauge(NamedTuple):
     unit: str
     read: Callable[[], int]  # how much is in use
-    step: float  # a rise of this much is ours
+    step: float  # the least rise that counts
 
 
 def gauges(gpu_session: GpuSession, size: int, pins: int) -> list[Gauge]:

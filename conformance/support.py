@@ -71,7 +71,7 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
 
 
 def pins_by_each_call(gdr: Connection, buffer: Buffer, size: int | None = None, offset: int = 0) -> list[Pin]:
-    """The old and the new call take different paths, and each must keep every promise."""
+    """One pin by gdr_pin_buffer and one by gdr_pin_buffer_v2, which take different paths."""
     flags = [None, PinFlags.DEFAULT] if gdr.library.has("gdr_pin_buffer_v2") else [None]
     return [gdr.pin(buffer, size, offset=offset, flags=each) for each in flags]
 

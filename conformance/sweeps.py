@@ -68,7 +68,7 @@ def _rows(table: Table) -> tuple[int, int]:
 
 @functools.cache
 def _memory() -> tuple[memoryview, memoryview, memoryview]:
-    """What the GPU and the host hold before the copies, and the host's end of them. Making these would cost most."""
+    """The GPU's and the host's first contents, and a host buffer. Making them anew would be most of a sweep's time."""
     return page_aligned(pattern(_LONGEST, 1)), page_aligned(pattern(_LONGEST, 2)), page_aligned(bytes(_LONGEST))
 
 

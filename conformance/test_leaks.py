@@ -38,8 +38,8 @@ Release = Callable[[], object]
 SHARED_GPU = Requirement(
     "a GPU that is in use; on an idle one, the leak case covers this", lambda t: not IDLE_GPU.holds(t)
 )
-# NVIDIA's driver looks a traditional pin up by the calling process. It keeps one that another process releases,
-# while gdrdrv frees its own record of it, and the next free of that memory calls back into the freed record.
+# NVIDIA's driver finds a traditional pin by the caller's PID. If another process releases it, gdrdrv frees its
+# record while the GPU driver keeps the callback, and the next free of that memory calls into the freed record.
 FOREIGN_RELEASE = Requirement(
     "persistent mappings, or --gdr-allow-unsafe: with traditional ones it can corrupt kernel memory",
     lambda t: t.flavor.mapping_mode == "persistent" or t.settings.allow_unsafe,
@@ -185,7 +185,7 @@ def test_everything_comes_back_after_a_kill(
     ours = mapped(gpu, gdr)
 
     def hold() -> Release:
-        peer = _fork_server.new_peer()  # the memory that a warm peer's context gives back would hide a leak
+        peer = _fork_server.new_peer()  # a warm peer's context would give back enough to hide a leak
         peer.call(pin_and_map, peer.gpu, peer.gdr)
 
         def release() -> None:

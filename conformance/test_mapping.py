@@ -102,7 +102,7 @@ def test_a_handle_that_is_not_mapped_is_refused(gpu: Device, gdr: Connection, ca
     if state == "after-the-unmap":
         idle.map().unmap()
     host = bytearray(64)
-    # The address is a live mapping's, so that a library that goes ahead does no damage but can be seen to.
+    # With a live mapping's address, a library that wrongly goes ahead is noticed, and does not crash.
     arguments = {
         "gdr_unmap": (gdr.handle, idle.handle, other.mapping.address, GPU_PAGE),
         "gdr_copy_to_mapping": (idle.handle, other.mapping.address, locate(host)[0], len(host)),

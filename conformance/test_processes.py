@@ -112,7 +112,7 @@ def test_tokens_do_not_open_foreign_memory(gpu: Device, gdr: Connection, _gpu_se
 
     with refused(what):
         run_forked(lambda: gdr.library.open("gdrdrv").pin(address, GPU_PAGE, tokens=tokens).handle)
-    with refused(what):  # library 2.6 drops the tokens, so also put it to the driver
+    with refused(what):  # library 2.6 drops the tokens, so also ask the driver
         run_forked(lambda: ask(_gpu_session.host, _gpu_session.host.open_driver(), "pin", address, GPU_PAGE, *tokens))
 
 

@@ -98,9 +98,7 @@ def test_close_revokes_every_mapping(gpu: Device, gdr: Connection, gpu_allocator
         each.assert_gone("after gdr_close")
 
 
-@requires(
-    GDRDRV, RELEASE_WHILE_MAPPED, room(4 * GPU_BLOCK)
-)  # on dma-buf the library gives the addresses back, for anything to take
+@requires(GDRDRV, RELEASE_WHILE_MAPPED, room(4 * GPU_BLOCK))  # on dma-buf the library unmaps it
 @pytest.mark.parametrize("by", ["unpin", "close"])
 def test_an_abandoned_mapping_never_shows_a_later_pin(gpu: Device, gdr: Connection, by: str) -> None:
     """A mapping that was never unmapped does not show the memory that is pinned after its release."""

@@ -35,6 +35,7 @@ class Soak:
         self.gpu, self.gdr, self.allocator, self.target = gpu, gdr, allocator, target
         self.persistent = target.flavor.mapping_mode == "persistent"
         self.random = random.Random(target.settings.seed)
+        self.where = f"in the soak with --gdr-seed={target.settings.seed}"
         self.buffers: dict[Buffer, bytearray] = {}
         self.pins: list[ModelPin] = []
 
@@ -62,7 +63,7 @@ class Soak:
             buffer.write(memory[part], part.start)
         else:
             if wrong := difference(buffer.read(), memory):
-                raise Defect(CaseCode.WRONG_DATA, f"in the soak, a buffer is wrong: {wrong}")
+                raise Defect(CaseCode.WRONG_DATA, f"{self.where}, a buffer is wrong: {wrong}")
             if draw > 0.9:
                 buffer.free()
                 del self.buffers[buffer]
@@ -70,7 +71,7 @@ class Soak:
     def use_pin(self, model: ModelPin) -> None:
         draw, mapping = self.random.random(), model.mapping
         revoked = model.buffer.freed and not self.persistent
-        when = "in the soak, after the free" if model.buffer.freed else "in the soak"
+        when = f"{self.where}, after the free" if model.buffer.freed else self.where
         if mapping:
             (assert_gone if revoked else assert_shows)(mapping, model.memory, when)
         assert_state(model.pin, when, callback_flag=revoked, mapped=mapping is not None and not revoked)
@@ -88,7 +89,7 @@ class Soak:
                 model.memory[part] = self.random.randbytes(part.stop - part.start)
                 mapping.write(model.memory[part], part.start)
             if wrong := difference(mapping.read(part.stop - part.start, part.start), model.memory[part]):
-                raise Defect(CaseCode.WRONG_DATA, f"in the soak, a read through a mapping is wrong: {wrong}")
+                raise Defect(CaseCode.WRONG_DATA, f"{self.where}, a read through a mapping is wrong: {wrong}")
 
     def part_of(self, size: int) -> slice:
         start = self.random.randrange(size)

@@ -1,4 +1,4 @@
-"""gdrdrv's own interface. libgdrapi filters calls, so a claim about the driver has to be put to the driver."""
+"""gdrdrv's own interface. libgdrapi refuses some calls itself, so only this can test the driver's checks."""
 
 import struct
 from dataclasses import dataclass

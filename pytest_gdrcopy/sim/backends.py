@@ -59,7 +59,7 @@ class Gdrdrv:
         if flags and not self._modern:
             raise refusal(errno.EINVAL)
         try:
-            if flags or (self._modern and self._flavor.library_has("2.6")):  # which drops the tokens
+            if flags or (self._modern and self._flavor.library_has("2.6")):  # 2.6 drops the tokens
                 handle.number = self._ask("pin_v2", address, size, flags & 1)[-1]
             else:
                 handle.number = self._ask("pin", address, size, *tokens)[-1]

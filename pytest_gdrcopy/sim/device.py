@@ -71,7 +71,7 @@ class SimDevice(Ioctls):
             return address
 
     def map_memory(self, fd: int, size: int, offset: int) -> int:
-        """What both backends come down to."""
+        """The mmap itself, for both backends."""
         size = round_up(size, self.world.page_size)
         address = map_memory(size, fd, offset)
         if DriverFault.PAGES_OUT_OF_ORDER in self.faults and size > GPU_PAGE:
@@ -128,7 +128,7 @@ class SimDevice(Ioctls):
         self.store.save(state)
 
     def _wipe(self, pins: list[PinState]) -> None:
-        """Another process's page tables are out of our reach, so a fault wipes what they show instead."""
+        """We cannot revoke another process's mapping, so a fault zeroes the memory behind it."""
         for pin in pins:
             ctypes.memset(self.world.vram.view + pin.offset, 0, pin.size)
 

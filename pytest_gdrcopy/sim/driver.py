@@ -20,7 +20,7 @@ from .vram import position
 from .world import World
 
 WC, CACHE, DEVICE = 1, 2, 3
-_ENOTSUPP = 524  # the kernel's own, which escapes from the GPU driver
+_ENOTSUPP = 524  # a kernel-internal errno, which the GPU driver passes on
 _NAMES = {request.code: name for name, request in REQUESTS.items()}
 
 
@@ -46,10 +46,10 @@ class Ioctls:
             layout.pack_into(fields, 0, *values[: len(values) - len(outputs)], *outputs)
 
     @contextmanager
-    def file(self, fd: int, excuse: DriverFault) -> Iterator[FileState]:
+    def file(self, fd: int, unless: DriverFault) -> Iterator[FileState]:
         with self.lock:
             state = self.store.load(position(fd))
-            if state.owner != os.getpid() and excuse not in self.faults:
+            if state.owner != os.getpid() and unless not in self.faults:
                 raise refusal(errno.EACCES)
             if DriverFault.THREAD_CHECK in self.faults and state.thread != threading.get_ident():
                 raise refusal(errno.EACCES)
@@ -66,7 +66,7 @@ class Ioctls:
         if not state.pins:
             self.refuse(errno.EINVAL)
             return PinState(handle, 0, 1 << 30, False, (0, 0), 0, False)
-        # The real lookup falls off the end of its list with the oldest pin in hand.
+        # As in gdrdrv, an unknown handle gives the oldest pin.
         return next((pin for pin in state.pins if pin.handle == handle), state.pins[-1])
 
     def revoke(self, pin: PinState) -> None:

@@ -52,6 +52,7 @@ class Aiming:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item, call):
+        item.config.option.tbstyle = "native"  # in the worker alone; the other styles parse every source file
         report = yield
         if call.excinfo and is_at_claim(item, call):
             report.user_properties.append((AT_CLAIM, "yes"))

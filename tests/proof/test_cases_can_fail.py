@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from pytest_gdrcopy.sim.faults import FAULTS
+
 from .aims import AIMS
 from .forked_runs import run_all
 from .planting import AT_CLAIM, selects
@@ -53,8 +55,16 @@ def test_a_fault_fails_the_cases_that_it_is_aimed_at(runs, aim):
     applied = {case["id"] for case in result.report["cases"] if case["outcome"] != "not_applicable"}
     assert [name for name in aim.cases.split() if not any(selects(name, case) for case in applied)] == []
     assert applied - (failed_at_claim(result) if aim.at_claim else set(result.cases("failed"))) == set(), result
+
+
+def test_each_public_fault_fails_a_case_that_runs_by_default(runs):
     by_default = {case for case in listed(runs["standard"]) if not re.search("test_consumers|only_once", case)}
-    assert aim.consumers or by_default & {without_target(case, aim.flavor) for case in applied}
+    caught = {
+        aim.fault
+        for aim in AIMS
+        if by_default & {without_target(case, aim.flavor) for case in runs[aim].cases("failed")}
+    }
+    assert [aim.fault for aim in AIMS if aim.fault not in caught and FAULTS[aim.fault].spec.public] == []
 
 
 @each_aim
