@@ -67,6 +67,7 @@ def test_the_cause_is_named(tmp_path, name):
     assert CAUSES[name] in result.codes("error" if verdict == "fail" else "inconclusive"), result
     assert f"[{CAUSES[name]}]" in result.output and "remedy:" in result.output
     assert "Traceback" not in result.output and "simulated harm" not in result.output
+    assert len(result.output.splitlines()) <= 50, result
     if name != "worker-stuck":
         assert result.cases("failed") == [], result
     if name not in ("worker-stuck", "old-driver"):
