@@ -1,6 +1,6 @@
 """A node and its findings as lines for a terminal: the run's header and the doctor's account."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts
 from pytest_gdrcopy.results.findings import Finding
@@ -46,12 +46,13 @@ def headline(finding: Finding) -> str:
     return f"[{finding.code}] {where}{finding.title}"
 
 
-def explain(finding: Finding) -> str:
+def explain(finding: Finding, above: Iterable[Finding] = ()) -> str:
     """What was seen, what it means for jobs, and what to do. Long lines stay whole, so that they can be pasted."""
+    same_remedy = next((other for other in above if other.remedy == finding.remedy), None)
     parts = {
         "seen:": finding.evidence,
         "impact:": ". ".join(filter(None, [finding.impact, finding.consequence])),
-        "remedy:": finding.remedy,
+        "remedy:": f"as for [{same_remedy.code}]" if same_remedy else finding.remedy,
         "see:": finding.reference,
     }
     lines = [f"  {label:<9}" + text.replace("\n", "\n" + " " * 11) for label, text in parts.items() if text]

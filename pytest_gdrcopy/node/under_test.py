@@ -10,6 +10,7 @@ from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding
 
+from .consumers.scan import ConsumerScan
 from .diagnosis.clue import Clue
 from .diagnosis.health import diagnose_counters, diagnose_kernel
 from .diagnosis.whole_node import diagnose, finding_on
@@ -58,5 +59,7 @@ class NodeUnderTest:
 
 def examine(node: NodeUnderTest, settings: Settings, meanwhile: Callable[[], None] = lambda: None) -> None:
     """`meanwhile` runs while the probe waits for CUDA."""
-    node.facts, node.kernel_mark = run_probe(node.make_host, settings, node.facts, meanwhile)
+    with ConsumerScan(settings, node.facts.simulated) as scan:  # a child of its own, beside the probe
+        node.facts, node.kernel_mark = run_probe(node.make_host, settings, node.facts, meanwhile)
+        scan.finish(node.facts)
     node.findings = diagnose(node.facts, settings)

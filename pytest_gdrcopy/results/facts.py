@@ -7,6 +7,8 @@ import enum
 from dataclasses import dataclass, field
 from typing import Literal
 
+from .consumers import ConsumerFacts
+
 DEVICE_NODE = "/dev/gdrdrv"
 IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
 IMEX_NODE_LIST = "/etc/nvidia-imex/nodes_config.cfg"
@@ -245,6 +247,7 @@ class NodeFacts:
     setup: SetupFacts = field(default_factory=SetupFacts)
     environment: dict[str, str] = field(default_factory=dict)  # the variables that bear on CUDA and GDRCopy
     kernel_taint: int | None = None
+    consumers: ConsumerFacts = field(default_factory=ConsumerFacts)
 
 
 def flavors_of(node: NodeFacts, gpu: GpuFacts) -> list[Flavor]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from pytest_gdrcopy.node.consumers.programs import obstacles
+from pytest_gdrcopy.node.consumers.verdicts import consumer_rows, describe_consumers
 from pytest_gdrcopy.node.summary import describe_hardware, describe_node, explain, headline
 from pytest_gdrcopy.node.under_test import NodeUnderTest, examine
 from pytest_gdrcopy.nodes import nodes_to_test, with_simulation_checked
@@ -21,6 +21,7 @@ from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.options.table import OPTIONS
 from pytest_gdrcopy.results.background import is_background
 from pytest_gdrcopy.results.codes.gpu import GpuCode
+from pytest_gdrcopy.results.consumers import Consumer
 from pytest_gdrcopy.results.fabric import fabric_problems
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding, by_severity, merged
@@ -30,6 +31,7 @@ from pytest_gdrcopy.results.scope import Scope
 from pytest_gdrcopy.results.verdict import EXIT_STATUS, judge_report
 from pytest_gdrcopy.text import printable
 
+from ..consumer_rule import consumer_rule
 from ..storage.errors import InputError
 
 _SHARED_OPTIONS = (
@@ -104,7 +106,8 @@ def _examine(nodes: list[NodeUnderTest], settings: Settings, command: str) -> Re
             if finding.code == GpuCode.GPU_NOT_FOUND:
                 raise InputError(f"--gdr-gpu: {finding.evidence}")
         report.findings += by_severity(merged(node.findings + node.errors_since_the_probe(counters=False)))
-        report.rules += _rules(node.facts, settings)
+        report.consumers += (rows := consumer_rows(node.facts, None, settings.consumers))
+        report.rules += _rules(node.facts, rows, settings)
     report.node, *report.other_nodes = (node.facts for node in nodes)
     report.complete, report.duration_s = True, round(time.monotonic() - started, 3)
     report.verdict, report.reason = judge_report(report)
@@ -118,21 +121,20 @@ def _blank_report(nodes: list[NodeUnderTest], command: str) -> Report:
     return report
 
 
-def _rules(node: NodeFacts, settings: Settings) -> Iterator[Rule]:
-    def rule(name: str, fault: str | None) -> Rule:
-        outcome: RuleOutcome = "failed" if fault else "passed"
-        return Rule(node=node.name, id=f"policy::{name}", outcome=outcome, message=fault or "nothing stands in its way")
-
+def _rules(node: NodeFacts, consumers: list[Consumer], settings: Settings) -> Iterator[Rule]:
     if settings.fabric_required and node.gpus:
-        yield rule("fabric", "; ".join(dict.fromkeys(problem.evidence for problem in fabric_problems(node))))
-    for name in sorted(settings.consumers) if node.flavors else []:
-        yield rule(f"consumer[{name}]", obstacles(node, node.flavors[0]).get(name))
+        faults = "; ".join(dict.fromkeys(problem.evidence for problem in fabric_problems(node)))
+        outcome: RuleOutcome = "failed" if faults else "passed"
+        yield Rule(node=node.name, id="policy::fabric", outcome=outcome, message=faults or "no fault was found in it")
+    untried = not any(flavor.mapping_mode for flavor in node.flavors)
+    yield from (consumer_rule(node.name, name, consumers, untried) for name in sorted(settings.consumers))
 
 
 def _account(report: Report, verbose: bool, page: Path | None) -> Iterator[str]:
     for part in split_by_node(report):
         yield from describe_node(part.node)
         yield from describe_hardware(part.node)
+        yield from describe_consumers(part.consumers)
         yield from _explanations(part.findings, verbose)
         yield from (f"\nfailed: {rule.id}: {rule.message}" for rule in part.rules if rule.outcome == "failed")
         yield ""
@@ -146,12 +148,14 @@ def _explanations(findings: list[Finding], verbose: bool) -> Iterator[str]:
     alike: dict[tuple[str, str], list[Finding]] = {}
     for finding in findings:
         alike.setdefault((finding.severity, finding.id if verbose else finding.code), []).append(finding)
-    minor = []
+    minor: list[str] = []
+    explained: list[Finding] = []
     for first, *others in alike.values():
         also = ", ".join(f"gpu{other.gpu}" for other in others)
         if is_background(first) and not verbose:
             minor.append(f"  {headline(first)}" + (also and f" (also on {also})"))
         else:
-            yield f"\n{first.severity}: {explain(first)}" + (also and f"\n  also on: {also}")
+            yield f"\n{first.severity}: {explain(first, explained)}" + (also and f"\n  also on: {also}")
+            explained.append(first)
     if minor:
         yield from ("\nnotes, which -v explains:", *minor)

@@ -83,6 +83,12 @@ def test_minor_findings_take_a_line_each_and_a_cause_is_explained_once(capsys):
     assert [output.count(text) for text in ("  seen:    ", "  impact:  data. ", "[gdrdrv-handle-lookup]")] == [1, 1, 1]
 
 
+def test_a_remedy_that_mends_several_findings_is_printed_once(capsys):
+    assert main(["doctor", "--sim=2.4.1"]) == 1
+    output = capsys.readouterr().out
+    assert (output.count("rmmod"), output.count("remedy:  as for [gdrdrv-use-after-free]")) == (1, 2)
+
+
 def test_a_report_that_render_and_merge_take(doctor, tmp_path):
     status, _ = doctor("--sim=persistent", "--fault=no-library", "--report=out/{node}", "--gdr-node-name=gpu07")
     report = json.loads((tmp_path / "out/gpu07/report.json").read_text())

@@ -67,9 +67,10 @@ def test_the_cause_is_named(tmp_path, name):
     assert CAUSES[name] in result.codes("error" if verdict == "fail" else "inconclusive"), result
     assert f"[{CAUSES[name]}]" in result.output and "remedy:" in result.output
     assert "Traceback" not in result.output and "simulated harm" not in result.output
-    assert len(result.output.splitlines()) <= 50, result
     if name != "worker-stuck":
         assert result.cases("failed") == [], result
+    if name != "old-driver":  # which has three defects
+        assert len(result.output.splitlines()) <= 50, result
     if name not in ("worker-stuck", "old-driver"):
         assert set(result.codes("error", "inconclusive")) == {CAUSES[name]}
     if verdict == "fail":

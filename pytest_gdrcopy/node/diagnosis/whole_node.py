@@ -1,8 +1,7 @@
 """From a node's facts to its findings. It reads nothing itself."""
 
-from pytest_gdrcopy.node.consumers.programs import obstacles
+from pytest_gdrcopy.node.consumers.verdicts import diagnose_consumers
 from pytest_gdrcopy.options.settings import Settings
-from pytest_gdrcopy.results.codes.consumers import ConsumerCode
 from pytest_gdrcopy.results.codes.run import RunCode
 from pytest_gdrcopy.results.facts import Failure, NodeFacts
 from pytest_gdrcopy.results.findings import Finding, finding
@@ -31,9 +30,7 @@ def diagnose(node: NodeFacts, settings: Settings) -> list[Finding]:
     clues += [clue for gpu in node.gpus for clue in diagnose_gpu(node, gpu)]
     # An MPI job that was given an IMEX channel is there to test the fabric.
     clues += diagnose_fabric(node, settings.fabric_required or bool(settings.mpi and node.imex and node.imex.channels))
-    if node.flavors and (unusable := obstacles(node, node.flavors[0])):
-        clues.append(Clue(ConsumerCode.CONSUMER_UNUSABLE, "; ".join(unusable.values())))
-    return [finding_on(node, clue) for clue in clues]
+    return [finding_on(node, clue) for clue in clues] + diagnose_consumers(node, settings)
 
 
 def finding_on(node: NodeFacts, clue: Clue) -> Finding:
