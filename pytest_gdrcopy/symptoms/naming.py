@@ -7,6 +7,7 @@ import pytest
 from pytest_gdrcopy.cuda import CudaError
 from pytest_gdrcopy.gdr import GdrError, LibraryError, MappingFault
 from pytest_gdrcopy.isolation.process import ChildDied, ChildHung
+from pytest_gdrcopy.node.consumers.judging import ConsumerFails
 from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.commands import UPGRADE
@@ -42,6 +43,8 @@ def finding_for(
     if code is None:
         return None
     found = target.finding(code, message, case=item.nodeid)
+    if isinstance(error, ConsumerFails):
+        found.remedy = error.remedy
     driver = target.node.driver
     if UPGRADE in code.spec.remedy and found.backend == "gdrdrv" and driver.srcversion and not driver.release:
         found.remedy = f"# This build of gdrdrv matches no release that we know.\n{found.remedy}"
