@@ -2,12 +2,14 @@
 
 import json
 import os
+import sys
 from pathlib import Path
 
 from pytest_gdrcopy.units import format_size
 
 from .errors import InputError
 
+STANDARD_INPUT = Path("standard input")  # this very object, and no file of that name
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 _ARCHIVES = (b"\x1f\x8b", b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 
@@ -23,10 +25,11 @@ def read_text(path: Path, limit: int, noun: str) -> str:
     return _as_lines(path, str(text), noun)
 
 
-def read_data(path: Path, limit: int, noun: str) -> str:
+def read_data(path: Path, limit: int, noun: str, *, holes: bool = False) -> str:
     """A log, a report or a list of hosts. All that counts in it is ASCII, so a stray byte may become U+FFFD.
 
-    Not charset_normalizer: it takes a short log with colour codes for UTF-16.
+    Not charset_normalizer: it takes a short log with colour codes for UTF-16. With `holes`, NUL bytes are
+    dropped and not refused: ranks that write to one file over NFS leave runs of them.
     """
     data = _read_bytes(path, limit, noun)
     text = data.decode(encoding := json.detect_encoding(data), "replace")
@@ -34,14 +37,17 @@ def read_data(path: Path, limit: int, noun: str) -> str:
     if not encoding.startswith("utf-8") and text.count("\n") != data.count(b"\n"):
         raise InputError(f"{path}:1: some lines are unreadable: the file is damaged or mixes encodings; use UTF-8")
     del data
-    return _as_lines(path, text, noun)
+    return _as_lines(path, text.replace("\0", "") if holes else text, noun)
 
 
 def _read_bytes(path: Path, limit: int, noun: str) -> bytes:
     try:
-        with path.open("rb") as file:
-            size = os.fstat(file.fileno()).st_size or limit  # a pipe tells none
-            data = file.read(min(size, limit) + 1)
+        if path is STANDARD_INPUT:
+            data = sys.stdin.buffer.read(limit + 1)
+        else:
+            with path.open("rb") as file:
+                size = os.fstat(file.fileno()).st_size or limit  # a pipe tells none
+                data = file.read(min(size, limit) + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(data) > limit:

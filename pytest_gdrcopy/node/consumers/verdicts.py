@@ -25,7 +25,9 @@ def diagnose_consumers(node: NodeFacts, settings: Settings) -> list[Finding]:
         warning.title = f"the installed {titles} will abort on using GDRCopy"
     deciding = [copy for name in CONSUMER_NAMES for copy in deciding_copies(name, node)]
     if others := [obstacle for obstacle in _on_any_flavor(deciding, node) if obstacle not in aborts]:
-        found.append(_finding(node, ConsumerCode.CONSUMER_UNUSABLE, others))
+        found.append(note := _finding(node, ConsumerCode.CONSUMER_UNUSABLE, others))
+        if any(obstacle.copy.name in settings.consumers for obstacle in others):
+            note.severity = "warning"
     return found
 
 

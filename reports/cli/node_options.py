@@ -1,0 +1,32 @@
+"""The `--gdr-` options of a command that examines this node."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+
+from pytest_gdrcopy.nodes import with_simulation_checked
+from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings
+from pytest_gdrcopy.options.settings import Settings
+from pytest_gdrcopy.options.table import OPTIONS
+
+from ..storage.errors import InputError
+
+
+def add_node_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    for name in names:
+        option = OPTIONS[name]
+        spellings = option.flag, f"--{name}"
+        if option.form:
+            parser.add_argument(*spellings, dest=name, metavar=option.form, help=option.help)
+        else:
+            parser.add_argument(*spellings, dest=name, action="store_const", const=True, help=option.help)
+
+
+def settings_from(options: argparse.Namespace, names: Iterable[str]) -> tuple[Settings, dict[str, str | bool]]:
+    """The settings, and the options as they were typed."""
+    typed = {name: value for name in names if (value := vars(options)[name]) is not None}
+    try:
+        settings = parse_settings(Given(OPTIONS[name], value, Path.cwd()) for name, value in typed.items())
+        return with_simulation_checked(settings), typed
+    except OptionError as error:
+        raise InputError(str(error)) from None
