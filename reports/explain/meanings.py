@@ -28,7 +28,9 @@ def _cause(text: str, *codes: Code) -> Cause:
     return Cause(text, codes)
 
 
-_NO_LIBRARY = _cause("libgdrapi is missing, or off the loader's path", InstallCode.LIBRARY_MISSING, InstallCode.LIBRARY_INVALID)
+_NO_LIBRARY = _cause(
+    "libgdrapi is missing, or off the loader's path", InstallCode.LIBRARY_MISSING, InstallCode.LIBRARY_INVALID
+)
 _NO_MODULE = _cause(
     "gdrdrv is not loaded",
     InstallCode.MODULE_NOT_LOADED,
@@ -42,14 +44,20 @@ _NO_DEVICE = _cause(
     InstallCode.DEVICE_NOT_PASSED,
 )
 _DENIED = _cause("the job may not open /dev/gdrdrv", InstallCode.DEVICE_DENIED, InstallCode.DEVICE_PERMISSIONS)
-_VERSIONS = _cause("libgdrapi and gdrdrv are of different releases", InstallCode.VERSION_MISMATCH, InstallCode.VERSION_SKEW)
-_ON_DMABUF = _cause("libgdrapi uses its dma-buf backend, and not gdrdrv", InstallCode.DMABUF_FALLBACK, DefectCode.DMABUF_CALLS)
+_VERSIONS = _cause(
+    "libgdrapi and gdrdrv are of different releases", InstallCode.VERSION_MISMATCH, InstallCode.VERSION_SKEW
+)
+_ON_DMABUF = _cause(
+    "libgdrapi uses its dma-buf backend, and not gdrdrv", InstallCode.DMABUF_FALLBACK, DefectCode.DMABUF_CALLS
+)
 _FLAVOR = _cause("gdrdrv was built for the other flavor of the NVIDIA module", InstallCode.FLAVOR_MISMATCH)
 _NO_PIN_WORKS = _cause("no pin or map works on the GPU", GpuCode.MAPPING_FAILED, InstallCode.CONFIDENTIAL_COMPUTING)
 _BAR1 = _cause("BAR1 is small, or other jobs fill it", GpuCode.SMALL_BAR1, GpuCode.BAR1_FULL)
 _MIG = _cause("this NVIDIA driver refuses persistent pins under MIG", InstallCode.PERSISTENT_UNDER_MIG)
 _NO_RDMA = _cause("the GPU has no GPUDirect RDMA", GpuCode.NO_GPUDIRECT_RDMA)
-_WRONG_MEMORY = _cause("the memory is managed, on the host, from a pool, already freed, or VMM without gpuDirectRDMACapable")
+_WRONG_MEMORY = _cause(
+    "the memory is managed, on the host, from a pool, already freed, or VMM without gpuDirectRDMACapable"
+)
 _OVERLAP = _cause("the pin overlaps a mapped one, which this gdrdrv or kernel cannot map", DefectCode.OVERLAPPING_PINS)
 _UNUSABLE = _NO_LIBRARY, _NO_MODULE, _NO_DEVICE, _DENIED, _VERSIONS
 
@@ -66,7 +74,9 @@ UNAVAILABLE = Meaning(
     (*_UNUSABLE, _cause("a variable of the job turns GDRCopy off")),
     of_the_build=True,
 )
-NOT_BUILT = Meaning("this build of the program has no GDRCopy in it", (_cause("it must be built with GDRCopy's headers"),), True)
+NOT_BUILT = Meaning(
+    "this build of the program has no GDRCopy in it", (_cause("it must be built with GDRCopy's headers"),), True
+)
 OTHER_RELEASE = Meaning(
     "it needs another release of GDRCopy than the one that it got",
     (_VERSIONS, _cause("the job loads an older libgdrapi than the program was built on, perhaps from its image")),
@@ -120,7 +130,9 @@ MODULE_REFUSED = Meaning(
 KERNEL_CRASH = Meaning(
     "the kernel warned or crashed inside gdrdrv; drain the node",
     (
-        _cause("this release of gdrdrv frees memory that it still uses", DefectCode.USE_AFTER_FREE, DefectCode.PIN_LEAK),
+        _cause(
+            "this release of gdrdrv frees memory that it still uses", DefectCode.USE_AFTER_FREE, DefectCode.PIN_LEAK
+        ),
         _FLAVOR,
     ),
 )
@@ -137,7 +149,10 @@ _BY_ERRNO: dict[tuple[Meaning, int], tuple[Cause, ...]] = {
     (PIN, errno.ENOMEM): (_BAR1, _cause("the job pins more than BAR1 holds, or never unpins")),
     (PIN, errno.EPERM): (_ON_DMABUF._replace(text="on dma-buf this is CUDA's error 1, invalid value"), _WRONG_MEMORY),
     (PIN, errno.EACCES): (_cause("the connection was opened by another process, as before a fork"),),
-    (PIN, KERNEL_NOT_SUPPORTED): (_MIG, _cause("force-PCIe was asked of a GPU that lacks it; harmless if a retry follows")),
+    (PIN, KERNEL_NOT_SUPPORTED): (
+        _MIG,
+        _cause("force-PCIe was asked of a GPU that lacks it; harmless if a retry follows"),
+    ),
     (MAP, errno.EAGAIN): (_OVERLAP, _cause("the program maps a pin twice")),
     (MAP, errno.ENOMEM): (
         _cause("vm.max_map_count is low", InstallCode.LOW_MAP_COUNT),

@@ -46,7 +46,9 @@ def _search(path: Path, found: dict[tuple[str, str], LoggedError]) -> None:
             if (key := (program, meaning.text)) not in found:
                 start = max(block.rfind("\n", 0, match.start()) + 1, match.start() - _QUOTED)
                 line = number + block.count("\n", 1, start)
-                found[key] = LoggedError(program, meaning, f"{path}:{line}", block[start : min(end, match.end() + _QUOTED)])
+                found[key] = LoggedError(
+                    program, meaning, f"{path}:{line}", block[start : min(end, match.end() + _QUOTED)]
+                )
             found[key].count += 1
 
 
@@ -59,7 +61,9 @@ def _recognize(text: str) -> tuple[str, Meaning]:
 
 @functools.cache
 def _starting_with(first: str) -> list[tuple[re.Pattern[str], int]]:
-    return [(re.compile(message.pattern), index) for index, message in enumerate(MESSAGES) if message.pattern[0] == first]
+    return [
+        (re.compile(message.pattern), index) for index, message in enumerate(MESSAGES) if message.pattern[0] == first
+    ]
 
 
 def _errno(text: str) -> int | None:
