@@ -70,7 +70,8 @@ _BY_PROGRAM: dict[str, dict[str, Meaning]] = {
     # src/modules/transport/, and the strings of 3.8.0. The status stands first, and is often left out of a paste.
     "nvshmem": {
         "GDRCopy library not found": m.NO_LIBRARY,
-        "GDRCopy library (?:is older than|is missing required|(?:major )?version (?:[0-9]+ )?is (?:not |in)compatible)": m.OTHER_RELEASE,
+        "GDRCopy library is (?:older than|missing required)": m.OTHER_RELEASE,
+        "GDRCopy library (?:major )?version (?:[0-9]+ )?is (?:not |in)compatible": m.OTHER_RELEASE,
         "GDRCopy open call failed": m.OPEN,
         "GDRCopy driver-version query failed": m.MISMATCH,
         f"non-zero status: {_N} gdrcopy pin_buffer failed": m.PIN,
@@ -139,7 +140,7 @@ _BY_PROGRAM: dict[str, dict[str, Meaning]] = {
         r"gdrdrv:\w+:(?:nvidia_p2p_put_pages\w* error|unexpected handle)": m.RELEASE,
         r"gdrdrv:\w+:(?:unsupported IOCTL|malformed IOCTL)": m.MISMATCH,
         r"gdrdrv:\w+:incompatible page table version": m.MODULE_REFUSED,
-        "gdrdrv: (?:disagrees about version|Unknown symbol|version magic|module using GPL-only symbols)": m.MODULE_REFUSED,
+        "gdrdrv: (?:disagrees about version|Unknown symbol|version magic|module using GPL-only)": m.MODULE_REFUSED,
         r"could not insert (?:module \S{0,200}gdrdrv\.ko|'gdrdrv')": m.MODULE_REFUSED,
         r"RIP: \S{1,100} \[gdrdrv\]": m.KERNEL_CRASH,
         r"pc : \S{1,100} \[gdrdrv\]": m.KERNEL_CRASH,

@@ -118,7 +118,8 @@ def test_the_librarys_abort_is_traced_to_the_installed_program(explain, tmp_path
 def test_a_healthy_jobs_output_has_no_errors(explain):
     log = (
         "NCCL INFO GDRCOPY enabled library 2.5 driver 2.5\nNCCL INFO Channel 00 : 0 -> 8 via NET/IB/0/GDRDMA\n"
-        "NCCL INFO ncclOsDlsym failed on gdr_pin_buffer_v2, ignoring\ngdrdrv: loading out-of-tree module taints kernel.\n"
+        "NCCL INFO ncclOsDlsym failed on gdr_pin_buffer_v2, ignoring\n"
+        "gdrdrv: loading out-of-tree module taints kernel.\n"
     )
     assert explain(log).startswith("No GDRCopy errors were found in ")
 

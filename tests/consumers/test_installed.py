@@ -118,15 +118,15 @@ def test_only_a_real_node_is_searched_unasked(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize(("required", "severity"), [(["ucx"], "inconclusive"), ([], "info")])
-def test_a_search_that_hangs_is_given_up(monkeypatch, required, severity):
+@pytest.mark.parametrize(("required", "found"), [(["ucx"], ["consumer-search-unfinished"]), ([], [])])
+def test_a_search_that_hangs_is_given_up(monkeypatch, required, found):
     monkeypatch.setattr(scan, "usual_files", lambda: time.sleep(600))
     settings = Settings(consumers=frozenset(required), timeout=0.1)
     with scan.ConsumerScan(settings, simulated=False) as search:
         search.finish(node := NodeFacts("real"))
 
-    [found] = diagnose_consumers(node, settings)
-    assert (found.code, found.severity) == ("consumer-search-unfinished", severity)
+    assert [each.code for each in diagnose_consumers(node, settings)] == found
+    assert list(node.unread) == ["the whole list of installed consumers"]
 
 
 def test_an_abort_is_in_the_verdict_line_and_fails_a_run_that_requires_it(tmp_path):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pytest_gdrcopy.gdr.abi import FORCE_DMABUF, FUNCTIONS, LINKER_NAME, SONAME
 from pytest_gdrcopy.results.codes.consumers import ConsumerCode
 from pytest_gdrcopy.results.codes.defects import DefectCode
-from pytest_gdrcopy.results.consumers import ConsumerFacts, InstalledConsumer, OwnLibrary
+from pytest_gdrcopy.results.consumers import InstalledConsumer, OwnLibrary
 from pytest_gdrcopy.results.facts import Flavor, LibraryFacts, NodeFacts
 from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.results.remedies import gdrdrv
@@ -42,12 +42,8 @@ def remedy_for(causes: list[Obstacle]) -> str:
     return "\n".join(remedy for remedy in remedies if not any(remedy in other for other in remedies if other != remedy))
 
 
-def facts_of(node: NodeFacts) -> ConsumerFacts:
-    return getattr(node, "consumers", ConsumerFacts())
-
-
 def installed_copies(name: str, node: NodeFacts) -> list[InstalledConsumer]:
-    return [copy for copy in facts_of(node).installed if copy.name == name]
+    return [copy for copy in node.consumers.installed if copy.name == name]
 
 
 def deciding_copies(name: str, node: NodeFacts) -> list[InstalledConsumer]:

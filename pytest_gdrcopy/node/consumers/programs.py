@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from pytest_gdrcopy.gdr.abi import LINKER_NAME, SONAME
 from pytest_gdrcopy.results.consumers import InstalledConsumer
-from pytest_gdrcopy.results.facts import Flavor, NodeFacts
 
 DRIVER_VERSION, OLD_INFO, INFO, PIN_V2 = (
     "gdr_driver_get_version",
@@ -98,10 +97,3 @@ def current_release(name: str) -> InstalledConsumer:
 
 def title_of(copy: InstalledConsumer) -> str:
     return " ".join(filter(None, [CONSUMERS[copy.name].title, copy.version]))
-
-
-def obstacles(node: NodeFacts, flavor: Flavor) -> dict[str, str]:
-    from . import judging
-
-    found = judging.obstacles([current_release(name) for name in CONSUMERS], node, flavor)
-    return {obstacle.copy.name: str(obstacle) for obstacle in found}

@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from pytest_gdrcopy.isolation.limits import CannotFork
 from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied, ChildHung
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.consumers import ConsumerFacts, InstalledConsumer
@@ -33,7 +32,7 @@ class ConsumerScan:
         if self._settings.scan or not self._simulated:
             try:
                 self._child = Child(self._search)
-            except CannotFork as error:
+            except OSError as error:
                 self._found.unfinished = str(error)
         return self
 
@@ -43,9 +42,11 @@ class ConsumerScan:
 
     def finish(self, node: NodeFacts) -> None:
         """Put what was found into the facts, and start the real NCCL if it is required."""
-        vars(node)["consumers"] = self._found
+        node.consumers = self._found
         if self._child:
             self._collect(self._child)
+        if self._found.unfinished:
+            node.unread["the whole list of installed consumers"] = self._found.unfinished
         # With a stale device node, gdr_open would open another driver's device.
         if "nccl" in self._settings.consumers and not self._simulated and node.driver.device != "stale":
             for copy in (copy for copy in deciding_copies("nccl", node) if copy.path and copy.loads):

@@ -9,17 +9,15 @@ from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding, finding
 from pytest_gdrcopy.results.report import GRAVEST_FIRST, Case
 
-from .judging import Obstacle, deciding_copies, facts_of, obstacles, remedy_for
+from .judging import Obstacle, deciding_copies, obstacles, remedy_for
 from .programs import CONSUMERS, title_of
 
 
 def diagnose_consumers(node: NodeFacts, settings: Settings) -> list[Finding]:
     found = []
-    if why := facts_of(node).unfinished:
+    if (why := node.consumers.unfinished) and (settings.consumers or settings.scan):
         found.append(finding(node.name, ConsumerCode.CONSUMER_SEARCH_UNFINISHED, why))
-        if not (settings.consumers or settings.scan):
-            found[0].severity = "info"
-    if aborts := [obstacle for obstacle in _on_any_flavor(facts_of(node).installed, node) if obstacle.aborts]:
+    if aborts := [obstacle for obstacle in _on_any_flavor(node.consumers.installed, node) if obstacle.aborts]:
         found.append(warning := _finding(node, ConsumerCode.CONSUMER_ABORTS, aborts))
         titles = " and ".join(dict.fromkeys(title_of(obstacle.copy) for obstacle in aborts))
         warning.title = f"the installed {titles} will abort on using GDRCopy"
