@@ -72,11 +72,13 @@ def _about_node(part: Report, verbose: bool) -> Iterator[str]:
         alike["waived" if finding.waived else finding.severity, finding.code].append(finding)
     urgent = any(label in _URGENT for label, _ in alike)
     lesser = []
+    explained: list[Finding] = []
     for (label, code), findings in alike.items():
         if verbose:
             yield from (f"{label}: {explain(finding)}{_extent([finding])}" for finding in findings)
         elif label in _URGENT:
-            yield f"{label}: {explain(findings[0])}{_extent(findings)}"
+            yield f"{label}: {explain(findings[0], explained)}{_extent(findings)}"
+            explained.append(findings[0])
         elif urgent or (label != "waived" and is_background(findings[0])):
             lesser.append(f"[{code}]")
         else:
