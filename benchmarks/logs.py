@@ -1,4 +1,4 @@
-"""CPU time and peak memory of `pytest-gdrcopy import` on logs at the size limit. Target: 5 s and 200 MiB.
+"""CPU time and peak memory of `import` and `explain` on logs at the size limit. Target: 5 s and 200 MiB.
 
 usage: python benchmarks/logs.py [KIND...]
 """
@@ -53,6 +53,7 @@ KINDS: dict[str, Callable[[int], str]] = {
     "numbers": lambda n: f"{n}\n",
     "one-line": lambda n: 'Assertion "ab\t' * 1000,
     "errors": lambda n: f'Assertion "x" failed at a.cpp:{n}\n',
+    "explain-ucx-errors": lambda n: f"[{n}.5] [n1:7:0] UCX  ERROR gdr_pin_buffer failed. length :{n} ret:22\n",
     "copybw": copybw,
     "copybw-by-pdsh": lambda n: labelled(copybw(n), n),
     "copylat-at-the-row-limit": lambda n: copylat(n) if n < 1950 else "x" * 99 + "\n",
@@ -77,7 +78,10 @@ def main() -> int:
         log = Path(folder, "run.log")
         for kind in sys.argv[1:] or KINDS:
             write_log(log, KINDS[kind])
-            command = [Path(sys.executable).with_name("pytest-gdrcopy"), "import", log, "-o", f"{folder}/report.json"]
+            arguments = (
+                ["explain", "--sim=persistent"] if kind.startswith("explain") else ["import", f"-o{folder}/out.json"]
+            )
+            command = [Path(sys.executable).with_name("pytest-gdrcopy"), *arguments, log]
             child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             _, status, used = os.wait4(child.pid, 0)
             seconds, mib = used.ru_utime + used.ru_stime, used.ru_maxrss >> 10

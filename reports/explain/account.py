@@ -54,8 +54,9 @@ def _mark(cause: Cause, node: NodeUnderTest) -> str:
     if any(flavor.mapping_mode for flavor in facts.flavors):
         return _NOT_HERE
     of_the_install = all(isinstance(code, InstallCode) and code not in _OF_THE_DRIVER for code in cause.codes)
-    has_library = facts.library is not None and InstallCode.LIBRARY_MISSING in cause.codes
-    return _NOT_HERE if has_library or (of_the_install and facts.flavors) else _UNCHECKED
+    present = {InstallCode.LIBRARY_MISSING: facts.library, InstallCode.MODULE_NOT_LOADED: facts.driver.loaded}
+    is_present = any(part for code, part in present.items() if code in cause.codes)
+    return _NOT_HERE if is_present or (of_the_install and facts.flavors) else _UNCHECKED
 
 
 def _obstacles(error: LoggedError, node: NodeFacts) -> list[Obstacle]:

@@ -24,6 +24,7 @@ class Obstacle(NamedTuple):
     reason: str  # completes a sentence that starts with the program
     remedy: str
     aborts: bool = False
+    newer: str = ""  # a release of the program that needs no remedy
 
     def __str__(self) -> str:
         return f"{title_of(self.copy)} {self.reason}" + (f" ({self.copy.path})" if self.copy.path else "")
@@ -38,8 +39,10 @@ class ConsumerFails(Defect):
 
 
 def remedy_for(causes: list[Obstacle]) -> str:
-    remedies = dict.fromkeys(obstacle.remedy for obstacle in causes)
-    return "\n".join(remedy for remedy in remedies if not any(remedy in other for other in remedies if other != remedy))
+    newer = " and ".join(dict.fromkeys(obstacle.newer for obstacle in causes if obstacle.newer))
+    steps = [f"# Use {newer}, or do this instead:"] if newer else []
+    ordered = sorted(causes, key=lambda obstacle: not obstacle.newer)
+    return "\n".join([*steps, *dict.fromkeys(obstacle.remedy for obstacle in ordered)])
 
 
 def installed_copies(name: str, node: NodeFacts) -> list[InstalledConsumer]:
@@ -70,10 +73,12 @@ def _obstacle(copy: InstalledConsumer, node: NodeFacts, flavor: Flavor) -> Obsta
         return foreseen
     if trial.outcome == "enabled":
         return None
-    remedy = foreseen.remedy if foreseen else "NCCL_GDRCOPY_ENABLE=1 NCCL_DEBUG=INFO JOB 2>&1 | pytest-gdrcopy explain"
+    obstacle = foreseen or Obstacle(copy, "", "NCCL_GDRCOPY_ENABLE=1 NCCL_DEBUG=INFO JOB 2>&1 | pytest-gdrcopy explain")
     if trial.outcome == "died":
-        return Obstacle(copy, f"was started with {CONSUMERS[copy.name].switch}, and {trial.detail}", remedy, True)
-    return Obstacle(copy, f"was started, and did not use libgdrapi: {trial.detail}", remedy)
+        return obstacle._replace(
+            reason=f"was started with {CONSUMERS[copy.name].switch}, and {trial.detail}", aborts=True
+        )
+    return obstacle._replace(reason=f"was started, and did not use libgdrapi: {trial.detail}", aborts=False)
 
 
 def _foresee(copy: InstalledConsumer, node: NodeFacts, flavor: Flavor) -> Obstacle | None:
@@ -92,11 +97,10 @@ def _foresee(copy: InstalledConsumer, node: NodeFacts, flavor: Flavor) -> Obstac
         return mismatch
     if DefectCode.DMABUF_CALLS in flavor.defects and not copy.knows_dmabuf:
         remedy = _how_to_use_gdrdrv(node)
-        if program.dmabuf_from:
-            remedy = f"# Use {program.title} {program.dmabuf_from} or later, or else gdrdrv:\n{remedy}"
+        newer = f"{program.title} {program.dmabuf_from} or later" if program.dmabuf_from else ""
         if DRIVER_VERSION in copy.calls:
             when = f", with {program.switch}" if program.switch else ""
-            return Obstacle(copy, f"will abort in {DRIVER_VERSION} on the dma-buf backend{when}", remedy, True)
+            return Obstacle(copy, f"will abort in {DRIVER_VERSION} on the dma-buf backend{when}", remedy, True, newer)
         if OLD_INFO in copy.calls and INFO not in copy.calls:
             return Obstacle(copy, f"calls the old {OLD_INFO}, which fails on the dma-buf backend", remedy)
     parts = ("libgdrapi", library.version, install_library), ("gdrdrv", flavor.driver_version, gdrdrv.upgrade)

@@ -1,4 +1,4 @@
-"""Starting the real NCCL in a child, as far as its set-up of GDRCopy. It opens no socket."""
+"""Starting the real NCCL in a child, as far as its set-up of GDRCopy. It neither listens nor connects."""
 
 import ctypes
 import faulthandler
