@@ -57,7 +57,7 @@ def rows_by_topic(columns: Sequence[Iterable[Case]]) -> dict[str, list[Row]]:
     for row in rows.values():
         if not is_benchmark(row.claim):
             topics[topic_of(row.claim)].append(row)
-    return dict(sorted(topics.items()))
+    return dict(sorted(topics.items(), key=lambda topic: topic[0].lower()))
 
 
 def claim_counts(cases: Iterable[Case]) -> dict[Outcome, int]:

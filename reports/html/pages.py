@@ -47,6 +47,7 @@ def _engine() -> jinja2.Environment:
         noise=_noise,
         figure=lambda row: figure_text(row.size, row.median_ns),
         rate=_rate,
+        share=lambda share: share and (f"{share:.0%}" if share >= 0.1 else f"{share:.1%}"),
         claim_in=claim_in,
         gpu_models=environment.gpu_models,
         headlines=headlines,
@@ -69,6 +70,8 @@ def _noise(row: Measurement) -> str:
     if row.uncertainty_ns is None:
         return ""
     percent = 100 * row.uncertainty_ns / row.median_ns
+    if percent >= 100:
+        return "noisy"
     return f"±{percent:.0f}%" if percent >= 1 else f"±{percent:.1f}%"
 
 
@@ -79,7 +82,7 @@ def _rate(row: Measurement) -> str:
 
 def _with_code(text: str) -> Markup:
     """A claim is a docstring, which sets names in backquotes."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
 
 
 def _css_string(text: str) -> Markup:

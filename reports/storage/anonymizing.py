@@ -26,7 +26,19 @@ _FIXED = {
     *("features", "defects", "symbols", "started", "expires", "claims", "pci_address", "nvidia_module"),
     *("tool_version", "version", "release", "library_version", "driver_version", "nvidia_driver"),
     *("bios", "vbios", "kernel", "cpu", "cpu_vendor", "architecture", "cuda_version", "simulation"),
-    *("maker", "model", "os", "reference", "device", "same_as", "dkms_version", "service", "built_for"),
+    *(
+        "maker",
+        "model",
+        "os",
+        "reference",
+        "device",
+        "same_as",
+        "dkms_version",
+        "service",
+        "built_for",
+        "loads",
+        "calls",
+    ),
 }
 # What identifies a machine even if no node's facts name it: a peer in the daemon's output, say.
 _ANY_MACHINE = re.compile(

@@ -168,6 +168,23 @@ def test_a_users_properties_and_benchmark_are_shown():
     assert re.search("Your own benchmarks.*user:enqueue.*420 ns", text)
 
 
+def test_a_consumer_says_how_it_was_judged():
+    rows = [b.consumer("nccl", basis="run", version="2.31.2", path="/lib/libnccl.so"), b.consumer(basis="replayed")]
+    assert "nccl 2.31.2: works (run)" in first_screen(b.report(consumers=rows))
+    assert "ucx" not in first_screen(b.report(consumers=rows))
+    assert re.search("ucx.*works replayed", Page(run_page(b.report(consumers=rows))).text)
+
+
+def test_a_remedy_is_spelled_out_once():
+    text = Page(run_page(b.report(findings=[b.finding("first"), b.finding("second")]))).text
+    assert text.count("Run modprobe gdrdrv.") == 1
+    assert "as above, for first" in text
+
+
+def test_a_claims_backquotes_become_code():
+    assert "<code>a&lt;b</code> holds" in run_page(b.report(claims={b.CLAIM: "`a<b` holds"}))
+
+
 def test_a_racks_matrix_has_a_column_for_each_node():
     nodes = [b.node(f"tray{number}", 4) for number in range(5)]
     cases = [b.case(node=node.name, gpu=gpu) for node in nodes for gpu in range(4)]
