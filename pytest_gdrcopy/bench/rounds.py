@@ -5,7 +5,7 @@ A GPU's first benchmark runs the early rounds of all. Each then runs its last ro
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -22,6 +22,7 @@ from .samples import Timing
 
 MOST_ROUNDS = 8
 MOST_REPEATS = 3  # of a measurement that would fail the gate
+_FASTEST_ROUNDS = 3
 _SHORTEST_ROUND = 0.005
 _log = logging.getLogger(__name__)
 
@@ -45,7 +46,8 @@ class Benchmark:
         return max(1, min(MOST_ROUNDS, fitting)) if self.interleaved else 1
 
     def run_round(self, gpu_session: GpuSession) -> None:
-        number, count, settings = len(self.rounds), self.round_count, self.target.settings.bench
+        count, settings = self.round_count, self.target.settings.bench
+        number = len(self.rounds) % count
         _log.debug("%s: round %d of %d", self.name, number + 1, count)
         with Bench(gpu_session, self.target, settings.seconds / count, checks_data=number == count - 1) as bench:
             if settings.affinity == "near":  # cores differ in their distance to the GPU, and a rerun may get any
@@ -55,29 +57,34 @@ class Benchmark:
         self.rounds.append(bench.results)
 
     def finish(self, gpu_session: GpuSession, is_suspect: Callable[[Measurement], bool]) -> list[Timed]:
-        """Run the rounds that remain. A suspect figure is measured again, and the fastest attempt stands."""
+        """Run the rounds that remain. A figure that would fail gets more, and is then taken from its fastest.
+
+        A neighbour on the core can slow most rounds for a while. A fault slows the fastest ones too.
+        """
         if self.error:
             raise self.error
-        best = self._attempt(gpu_session)
-        for _ in range(MOST_REPEATS):
-            suspects = [is_suspect(timed.measurement) for timed in best]
+        self._run_until(self.round_count, gpu_session)
+        figures = [summarized(row, Timing.of_rounds(rounds)) for row, rounds in self._by_figure()]
+        for repeat in range(MOST_REPEATS):
+            suspects = [is_suspect(figure.measurement) for figure in figures]
             if not any(suspects):
                 break
             _log.debug("%s: a figure would fail, so it is measured again", self.name)
-            best = [
-                new if suspect and new.measurement.median_ns < old.measurement.median_ns else old
-                for old, new, suspect in zip(best, self._attempt(gpu_session), suspects, strict=True)
+            self._run_until((repeat + 2) * self.round_count, gpu_session)
+            fastest = min(_FASTEST_ROUNDS, self.round_count)
+            figures = [
+                summarized(row, Timing.of_rounds(rounds, fastest)) if suspect else figure
+                for figure, suspect, (row, rounds) in zip(figures, suspects, self._by_figure(), strict=True)
             ]
-        return best
+        return figures
 
-    def _attempt(self, gpu_session: GpuSession) -> list[Timed]:
-        while len(self.rounds) < self.round_count:
+    def _run_until(self, rounds: int, gpu_session: GpuSession) -> None:
+        while len(self.rounds) < rounds:
             self.run_round(gpu_session)
-        rounds, self.rounds = self.rounds, []
-        return [
-            summarized(results[0][0], Timing.of_rounds([timing for _, timing in results]))
-            for results in zip(*rounds, strict=True)
-        ]
+
+    def _by_figure(self) -> Iterator[tuple[Measurement, list[Timing]]]:
+        for results in zip(*self.rounds, strict=True):
+            yield results[0][0], [timing for _, timing in results]
 
 
 def summarized(measurement: Measurement, timing: Timing) -> Timed:

@@ -22,13 +22,14 @@ class Timing:
         return cls(ordered, ordered, clock_ns)
 
     @classmethod
-    def of_rounds(cls, rounds: Sequence["Timing"]) -> "Timing":
-        """Each round weighs the same in the median, however many samples it had time for."""
-        if len(rounds) == 1:
-            return rounds[0]
-        typical = sorted(sample for each in rounds for sample in _at_even_ranks(each.typical, _RANKS))
+    def of_rounds(cls, rounds: Sequence["Timing"], fastest: int | None = None) -> "Timing":
+        """Each round weighs the same in the median, or each of the `fastest` does. The tail is that of all."""
+        kept = sorted(rounds, key=lambda each: each.median)[:fastest]
         singles = sorted(sample for each in rounds for sample in each.singles)
-        return cls(typical, singles, max(each.clock_ns for each in rounds), rounds)
+        if len(kept) == 1:
+            return cls(kept[0].typical, singles, kept[0].clock_ns)
+        typical = sorted(sample for each in kept for sample in _at_even_ranks(each.typical, _RANKS))
+        return cls(typical, singles, max(each.clock_ns for each in kept), kept)
 
     @classmethod
     def side_by_side(cls, threads: Sequence["Timing"]) -> "Timing":

@@ -64,13 +64,18 @@ def test_one_disturbed_round_moves_neither_the_median_nor_its_uncertainty():
 
 
 @pytest.mark.parametrize(
-    ("attempts", "stands"), [([100], 100), ([200, 105], 105), ([200, 150, 300, 170][: 1 + MOST_REPEATS], 150)]
+    ("times", "stands"),
+    [
+        ([100] * MOST_ROUNDS, 100),
+        ([*[135] * (2 * MOST_ROUNDS - 2), 100, 105], 105),
+        ([100, *[140] * ((1 + MOST_REPEATS) * MOST_ROUNDS - 1)], 140),
+    ],
+    ids=["not suspect", "a neighbour slowed most rounds", "one lucky round"],
 )
-def test_a_suspect_figure_is_measured_again(attempts, stands):
+def test_a_suspect_figure_is_measured_again(times, stands):
     calls = []
-    times = [time for time in attempts for _ in range(MOST_ROUNDS)]
-    assert finished(benchmark("a", times, calls), lambda row: row.median_ns > 125).median_ns == stands
-    assert len(calls) == len(times)
+    row = finished(benchmark("a", times, calls), lambda row: row.median_ns > 125)
+    assert (row.median_ns, row.max_ns, len(calls)) == (stands, max(times), len(times))
 
 
 def test_a_round_with_many_samples_weighs_no_more_than_the_others():
