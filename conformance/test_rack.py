@@ -5,20 +5,20 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator
 from pytest_gdrcopy.gdr import Connection
 from pytest_gdrcopy.markers import requires
-from pytest_gdrcopy.patterns import difference, pattern
+from pytest_gdrcopy.patterns import difference
 from pytest_gdrcopy.rack.domain import Domain
-from pytest_gdrcopy.rack.mesh import Mesh
+from pytest_gdrcopy.rack.mesh import Mesh, content
 from pytest_gdrcopy.rack.requirements import FABRIC_IF_ANY
 from pytest_gdrcopy.requirements import feature
 from pytest_gdrcopy.results.codes.rack import RackCode
 from pytest_gdrcopy.results.findings import Code, Defect
-from pytest_gdrcopy.results.rack import Gpu, Pair
+from pytest_gdrcopy.results.rack import Pair
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 from .support import assert_same, quick
 
 pytestmark = [pytest.mark.gdr_rack, requires(FABRIC_IF_ANY)]
-OLD, NEW = 1, 2  # seeds
+OLD, NEW = 0, 1  # versions of a GPU's content
 
 
 def assert_like_the_others(domain: Domain, code: RackCode) -> None:
@@ -26,28 +26,19 @@ def assert_like_the_others(domain: Domain, code: RackCode) -> None:
         raise Defect(code, evidence)
 
 
-def content(mesh: Mesh, gpu: Gpu, seed: int, size: int = GPU_PAGE) -> bytes:
-    return pattern(size, seed, start=257 * mesh.gpus.index(gpu))
-
-
-def assert_importers_read(mesh: Mesh, seed: int, code: Code) -> None:
+def assert_importers_read(mesh: Mesh, version: int, code: Code) -> None:
     """Once every exporter is ready, each importer must find that exporter's content."""
     mesh.wait()
     wrong = {}
-    for pair in mesh.imports:
-        before = content(mesh, pair.peer, OLD) if seed == NEW else None
-        if pair.peer in mesh.live and (
-            how := difference(mesh.read(pair, GPU_PAGE), content(mesh, pair.peer, seed), before)
-        ):
+    for pair in (pair for pair in mesh.imports if pair.peer in mesh.live):
+        before = content(pair.peer) if version == NEW else None
+        if how := difference(mesh.read(pair, GPU_PAGE), content(pair.peer, version=version), before):
             wrong[pair] = f"{pair.gpu} reading from {pair.peer}: {how}"
     mesh.judge(code, wrong)
 
 
-def filled_mesh(domain: Domain, *, pinnable: bool = False) -> Mesh:
+def working_mesh(domain: Domain, *, pinnable: bool = False) -> Mesh:
     mesh = domain.mesh(GPU_BLOCK, pinnable=pinnable)
-    for gpu, buffer in mesh.buffers.items():
-        buffer.fill(0)
-        buffer.write(content(mesh, gpu, OLD))
     assert_importers_read(mesh, OLD, RackCode.WRONG_DATA)
     return mesh
 
@@ -85,25 +76,28 @@ def test_the_nodes_have_one_driver(_domain: Domain) -> None:
 @quick
 def test_other_nodes_share_exported_memory(_domain: Domain) -> None:
     """Each GPU imports a fabric handle from each GPU on the other nodes; each side then reads what the other wrote."""
-    mesh = filled_mesh(_domain)
+    mesh = working_mesh(_domain)
     size = min(GPU_PAGE, GPU_BLOCK // len(mesh.gpus))
     slots = {gpu: size * at for at, gpu in enumerate(mesh.gpus)}
+    for buffer in mesh.buffers.values():
+        buffer.fill(0)  # an earlier run may have left the right data in this memory
+    mesh.wait()
 
     for pair in mesh.imports:
-        mesh.write(pair, content(mesh, pair.gpu, NEW, size), slots[pair.gpu])
+        mesh.write(pair, content(pair.gpu, size, version=NEW), slots[pair.gpu])
     written = mesh.share(dict.fromkeys(mesh.imports))
 
     wrong: dict[Pair, str] = {}
     for pair in (pair for pair in written if pair.peer in mesh.buffers):
         landed = mesh.buffers[pair.peer].read(size, slots[pair.gpu])
-        if how := difference(landed, content(mesh, pair.gpu, NEW, size)):
+        if how := difference(landed, content(pair.gpu, size, version=NEW)):
             wrong[pair] = f"{pair.gpu} writing to {pair.peer}: {how}"
     mesh.judge(RackCode.WRONG_DATA, wrong)
 
 
 def test_an_import_outlives_a_free_on_another_node(_domain: Domain) -> None:
     """After the exporter frees its buffer and allocates anew, importers on other nodes keep the memory and its data."""
-    mesh = filled_mesh(_domain)
+    mesh = working_mesh(_domain)
 
     for gpu, buffer in mesh.buffers.items():
         buffer.free()
@@ -117,12 +111,12 @@ def test_an_import_outlives_a_free_on_another_node(_domain: Domain) -> None:
 @requires(feature("vmm-rdma"))
 def test_other_nodes_read_a_cpu_write(gdr: Connection, _domain: Domain) -> None:
     """What the CPU writes through GDRCopy to exported memory is what GPUs on other nodes then read."""
-    mesh = filled_mesh(_domain, pinnable=True)
+    mesh = working_mesh(_domain, pinnable=True)
 
     for gpu, buffer in mesh.buffers.items():
         mapping = gdr.pin(buffer, GPU_PAGE).map()
-        mapping.write(content(mesh, gpu, NEW))
+        mapping.write(content(gpu, version=NEW))
         # PCIe writes are posted, and a read is what waits for them. It is also the control.
-        assert_same(mapping.read(), content(mesh, gpu, NEW), content(mesh, gpu, OLD), "what gdr_copy_to_mapping wrote")
+        assert_same(mapping.read(), content(gpu, version=NEW), content(gpu), "what gdr_copy_to_mapping wrote")
 
     assert_importers_read(mesh, NEW, RackCode.CPU_WRITE_LOST)

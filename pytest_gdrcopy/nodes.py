@@ -54,7 +54,7 @@ def nodes_to_test(settings: Settings) -> list[NodeUnderTest]:
     return [
         NodeUnderTest(
             NodeFacts(settings.node_name or f"sim-{flavor}", simulated=True, simulation=flavor),
-            simulate(flavor, faults_of_node(settings.faults, settings.node_number)),
+            simulate(flavor, faults_of_node(settings.faults, settings.node_number), settings.node_number),
         )
         for flavor in settings.simulate
     ]

@@ -1,21 +1,28 @@
 """A buffer on each GPU of the job, exported as a fabric handle and imported by the other GPUs."""
 
+import zlib
 from collections.abc import Mapping
 from typing import TypeVar
 
 from pytest_gdrcopy.cuda import Buffer, CudaError, Device
 from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
 from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
+from pytest_gdrcopy.patterns import pattern
 from pytest_gdrcopy.results.codes.rack import RackCode
 from pytest_gdrcopy.results.findings import Code, Defect
 from pytest_gdrcopy.results.rack import Gpu, Pair
-from pytest_gdrcopy.units import GPU_BLOCK
+from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 from .blame import blame
 from .ranks import Ranks
 
 K = TypeVar("K")
 V = TypeVar("V")
+
+
+def content(gpu: Gpu, size: int = GPU_PAGE, *, offset: int = 0, version: int = 0) -> bytes:
+    """Bytes that tell which GPU they came from. A new mesh's buffers begin with the default."""
+    return pattern(size, version, start=zlib.crc32(str(gpu).encode()) + offset)
 
 
 class Mesh:
@@ -42,6 +49,7 @@ class Mesh:
                 self.buffers[gpu], handle = allocate_shared(device, size, fabric=True, pinnable=pinnable)
             except CudaError as error:
                 raise Defect(RackCode.IMPORT_FAILS, f"{gpu} cannot export memory: {_unless_full(error)}") from None
+            self.buffers[gpu].write(content(gpu))
             exports[gpu] = handle, self.buffers[gpu].size
         exports = self.share(exports)
         self.gpus = sorted(exports)

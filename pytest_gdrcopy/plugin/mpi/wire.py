@@ -16,6 +16,7 @@ from pytest_gdrcopy.options.settings import CUDA_START_LIMIT
 
 from .launcher import Launch
 
+_FINALIZE_LIMIT = 60
 _ADVICE = (
     "use the launcher of the MPI that mpi4py loads; "
     "with srun, add --mpi=pmix for Open MPI, or --mpi=pmi2 for MPICH (`srun --mpi=list` shows what there is)"
@@ -72,8 +73,11 @@ class Wire:
         return arrived
 
     def finalize(self) -> None:
-        with _ended_after(60, "MPI did not end"):
-            self._mpi.Finalize()
+        """It waits for every rank and cannot be interrupted, so an alarm ends the process if it hangs."""
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        signal.alarm(_FINALIZE_LIMIT)
+        self._mpi.Finalize()
+        signal.alarm(0)
 
     def abort(self, status: int) -> NoReturn:
         """End every rank."""
@@ -111,7 +115,7 @@ def _import_mpi() -> Any:
 
 @contextmanager
 def _ended_after(seconds: float, complaint: str) -> Iterator[None]:
-    """MPI_Init and MPI_Finalize wait for every rank and cannot be interrupted, so another process keeps the time."""
+    """MPI_Init waits for every rank and cannot be interrupted, so another process keeps the time, and says why."""
 
     def watch(_: object) -> None:
         time.sleep(seconds)
