@@ -12,7 +12,7 @@ from pytest_gdrcopy.markers import by_settings, requires
 from pytest_gdrcopy.rack.copying import Copying
 from pytest_gdrcopy.rack.domain import Domain
 from pytest_gdrcopy.rack.matrix import Matrix
-from pytest_gdrcopy.rack.requirements import FABRIC_IF_ANY
+from pytest_gdrcopy.rack.requirements import IMEX_IF_ANY
 from pytest_gdrcopy.results.codes.rack import RackCode
 from pytest_gdrcopy.results.notes import CaseNotes, Timed
 from pytest_gdrcopy.results.rack import Gpu
@@ -20,7 +20,7 @@ from pytest_gdrcopy.units import GPU_BLOCK, MIB, format_size
 
 from .test_bench_links import methods
 
-pytestmark = [pytest.mark.gdr_rack, pytest.mark.gdr_benchmark, requires(FABRIC_IF_ANY)]
+pytestmark = [pytest.mark.gdr_rack, pytest.mark.gdr_benchmark, requires(IMEX_IF_ANY)]
 SIZE = 256 * MIB  # several times any GPU's L2 cache
 SHARE_OF_FREE_MEMORY = 128
 

@@ -16,14 +16,17 @@ from pytest_gdrcopy.cuda.sharing import (
     pools_export_fds,
 )
 from pytest_gdrcopy.isolation.peer import Peer
-from pytest_gdrcopy.markers import requires
+from pytest_gdrcopy.markers import diagnoses, requires
 from pytest_gdrcopy.requirements import FABRIC, feature
+from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.fabric import can_use_fabric
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK
 
+from .checks import control
 from .support import assert_same, filled
 
+pytestmark = diagnoses(CaseCode.IMPORT_BROKEN)
 POSIX = feature("posix-handles")
 each_handle = pytest.mark.parametrize(
     "handle", [pytest.param("posix-fd", marks=requires(POSIX)), pytest.param("fabric", marks=requires(FABRIC))]
@@ -50,14 +53,15 @@ def shared_by(peer: Peer, gpu: Device, handle: str) -> tuple[Buffer, Buffer, byt
     content = filled(theirs)
     with received_from(peer, exported) as received:
         ours = import_shared(gpu, received, theirs.size)
-    assert_same(ours.read(), content, what="the importer's view")
+    with control(CaseCode.IMPORT_BROKEN):
+        assert_same(ours.read(), content, what="the importer's view")
     return theirs, ours, content
 
 
 def assert_both_ways(ours: Buffer, theirs: Buffer, before: bytes) -> None:
-    for writer, reader in (ours, theirs), (theirs, ours):
+    for who, writer, reader in ("importer", ours, theirs), ("exporter", theirs, ours):
         content = filled(writer)
-        assert_same(reader.read(), content, before)
+        assert_same(reader.read(), content, before, f"the other side's view of what the {who} wrote")
         before = content
 
 
@@ -65,9 +69,9 @@ def assert_outlives_reuse(gpu: Device, ours: Buffer, content: bytes) -> None:
     """If the memory had gone back to the GPU, new allocations would overwrite it."""
     for _ in range(3):
         gpu.allocate(ours.size, Allocator.VMM_WITHOUT_RDMA).fill(0)
-    assert_same(ours.read(), content, what="the importer's view")
+    assert_same(ours.read(), content, what="the importer's view, once the exporter has let go,")
     content = filled(ours)
-    assert_same(ours.read(), content)
+    assert_same(ours.read(), content, what="what the importer then wrote")
 
 
 @each_handle

@@ -8,16 +8,17 @@ from pytest_gdrcopy.markers import requires
 from pytest_gdrcopy.patterns import difference
 from pytest_gdrcopy.rack.domain import Domain
 from pytest_gdrcopy.rack.mesh import Mesh, content
-from pytest_gdrcopy.rack.requirements import FABRIC_IF_ANY
+from pytest_gdrcopy.rack.requirements import IMEX_IF_ANY
 from pytest_gdrcopy.requirements import feature
 from pytest_gdrcopy.results.codes.rack import RackCode
 from pytest_gdrcopy.results.findings import Code, Defect
 from pytest_gdrcopy.results.rack import Pair
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
+from .checks import control
 from .support import assert_same, quick
 
-pytestmark = [pytest.mark.gdr_rack, requires(FABRIC_IF_ANY)]
+pytestmark = pytest.mark.gdr_rack
 OLD, NEW = 0, 1  # versions of a GPU's content
 
 
@@ -52,8 +53,8 @@ def test_the_nodes_are_in_one_clique(_domain: Domain) -> None:
 @quick
 def test_the_nodes_have_a_common_channel(_domain: Domain) -> None:
     """One IMEX channel can be used on every node."""
-    if _domain.own.channels is None:
-        pytest.skip("needs IMEX channels that can be listed")
+    if _domain.own.channels is None or not any(member.channels for member in _domain.members):
+        pytest.skip("needs IMEX channels that can be listed, and one on some node")
     assert_like_the_others(_domain, RackCode.OTHER_CHANNEL)
 
 
@@ -74,6 +75,7 @@ def test_the_nodes_have_one_driver(_domain: Domain) -> None:
 
 
 @quick
+@requires(IMEX_IF_ANY)
 def test_other_nodes_share_exported_memory(_domain: Domain) -> None:
     """Each GPU imports a fabric handle from each GPU on the other nodes; each side then reads what the other wrote."""
     mesh = working_mesh(_domain)
@@ -95,6 +97,7 @@ def test_other_nodes_share_exported_memory(_domain: Domain) -> None:
     mesh.judge(RackCode.WRONG_DATA, wrong)
 
 
+@requires(IMEX_IF_ANY)
 def test_an_import_outlives_a_free_on_another_node(_domain: Domain) -> None:
     """After the exporter frees its buffer and allocates anew, importers on other nodes keep the memory and its data."""
     mesh = working_mesh(_domain)
@@ -108,7 +111,7 @@ def test_an_import_outlives_a_free_on_another_node(_domain: Domain) -> None:
 
 
 @quick
-@requires(feature("vmm-rdma"))
+@requires(IMEX_IF_ANY, feature("vmm-rdma"))
 def test_other_nodes_read_a_cpu_write(gdr: Connection, _domain: Domain) -> None:
     """What the CPU writes through GDRCopy to exported memory is what GPUs on other nodes then read."""
     mesh = working_mesh(_domain, pinnable=True)
@@ -117,6 +120,7 @@ def test_other_nodes_read_a_cpu_write(gdr: Connection, _domain: Domain) -> None:
         mapping = gdr.pin(buffer, GPU_PAGE).map()
         mapping.write(content(gpu, version=NEW))
         # PCIe writes are posted, and a read is what waits for them. It is also the control.
-        assert_same(mapping.read(), content(gpu, version=NEW), content(gpu), "what gdr_copy_to_mapping wrote")
+        with control():
+            assert_same(mapping.read(), content(gpu, version=NEW), content(gpu), "what gdr_copy_to_mapping wrote")
 
     assert_importers_read(mesh, NEW, RackCode.CPU_WRITE_LOST)

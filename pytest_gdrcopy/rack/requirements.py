@@ -1,7 +1,9 @@
-"""What the cases across nodes need of a node."""
+"""What the cases that share memory across nodes need of a node."""
 
 from pytest_gdrcopy.markers import Requirement
-from pytest_gdrcopy.requirements import FABRIC
+from pytest_gdrcopy.results.codes.fabric import FabricCode
 
-# A node with no fabric must take part, or one that has dropped out of its rack would pass as "not applicable".
-FABRIC_IF_ANY = Requirement("a working fabric, if it has one", lambda target: True, FABRIC.blocked_by)
+# It always holds: a node that has dropped out of its rack's fabric must not pass as "not applicable".
+IMEX_IF_ANY = Requirement(
+    "IMEX, if it is in a fabric", lambda target: True, (FabricCode.IMEX_NO_CHANNEL, FabricCode.IMEX_DAEMON_NOT_READY)
+)

@@ -34,7 +34,7 @@ def test_the_matrix_has_every_pair_and_meets_a_policy_that_only_rank_0_has(mpiex
 
     assert result.status == 0, result
     figures = Counter(row["name"] for row in result.report["measurements"])
-    expected = dict.fromkeys(KINDS, 8) | {kind: 8 * 7 for kind in KINDS[:4]}
+    expected = dict.fromkeys(KINDS, 8) | dict.fromkeys(KINDS[:4], 8 * 7)
     for method in "memcpy", "kernel_128bit_512":
         assert {kind: figures[f"rack_{kind}_{method}"] for kind in KINDS} == expected
     across = {(row["node"], row["peer_node"]) for row in result.report["measurements"] if row["peer_node"]}
@@ -75,7 +75,10 @@ def test_a_node_whose_only_partner_is_down_does_not_pass(mpiexec):
     result = mpiexec([*CASES, "--gdr-fault=rack-daemon-down"], 2)
 
     assert findings(result) == [("sim-node0", "rack-no-partner", None), ("sim-node1", "imex-daemon-not-ready", None)]
-    assert (result.status, outcomes(result)) == (1, {"sim-node0": {"blocked"}, "sim-node1": {"blocked"}}), result
+    assert (result.status, outcomes(result, "other_nodes")) == (
+        1,
+        {"sim-node0": {"blocked"}, "sim-node1": {"blocked"}},
+    ), result
 
 
 @pytest.mark.parametrize(

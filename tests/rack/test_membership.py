@@ -16,7 +16,8 @@ def odd(check, *members):
 
 def test_one_gpu_in_another_clique_is_named():
     assert odd(other_clique, member("a"), member("b", cliques=(7, 8))) == {
-        "b": "gpu1: clique 8 of cluster c1; of the job's GPUs, 3 are in clique 7 of cluster c1, 1 is in clique 8 of cluster c1"
+        "b": "gpu1: clique 8 of cluster c1; of the job's GPUs, "
+        "3 are in clique 7 of cluster c1, 1 is in clique 8 of cluster c1"
     }
 
 
