@@ -21,7 +21,7 @@ class Resident(threading.Thread):
 
     def run(self) -> None:
         while self.look() and time.monotonic_ns() < self._deadline:
-            time.sleep(50e-6)  # the library's copy is Python here, and needs the interpreter
+            time.sleep(1e-6)  # a real sleep: the library's copy is Python here, and needs the interpreter
         RUNNING.remove(self)
 
     def launch(self) -> "Resident":
