@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import errno
-import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -23,6 +22,7 @@ from .mapping import Mapping
 if TYPE_CHECKING:
     from .connection import Connection
 
+_WORD = 8
 Piece = tuple[Mapping, range]  # mapped pages, and the GPU addresses that they serve
 
 
@@ -122,13 +122,16 @@ class ArrayMapping(Mapping):
 
     def probe(self) -> Probe:
         """A byte at a time: a word could be unaligned, or pass the end of the last page."""
-        samples: dict[int, bytes | signal.Signals] = {}
-        for offsets, address in self._parts:
-            for offset in *offsets[:: 4 * KIB], offsets[-8:][0]:
-                word = bytearray(min(8, offsets.stop - offset))
-                status = _native.move(locate(word)[0], address + offset - offsets.start, len(word), 1)
-                samples[offset] = signal.Signals(-status) if status else bytes(word)
-        return Probe(samples)
+        last = (self.size - 1) // _WORD * _WORD
+        offsets = [*range(0, last, 4 * KIB), last]
+        words, signals = bytearray(_WORD * (len(offsets) - 1) + self.size - last), bytearray(len(offsets))
+        for index, offset in enumerate(offsets):
+            for part, address in self._parts:
+                start, stop = max(part.start, offset), min(part.stop, offset + _WORD)
+                if start < stop:
+                    to = locate(words)[0] + index * _WORD + start - offset
+                    signals[index] = -_native.move(to, address + start - part.start, stop - start, 1) or signals[index]
+        return Probe(offsets, bytes(words), bytes(signals))
 
     def _release(self, *, unmap: bool) -> None:
         _keep = self._detach()

@@ -12,7 +12,7 @@ HERE = Path(__file__).parent
 
 def test_both_bindings_on_the_simulator(tmp_path):
     files = [str(HERE / f"check_{name}.py") for name in ("cuda", "gdr", "arrays")]
-    result = run_suite(tmp_path, "-p", "no:cacheprovider", "--gdr-sim=traditional,dmabuf,2.4.4", *files)
+    result = run_suite(tmp_path, "-p", "no:cacheprovider", "--gdr-sim=traditional,dmabuf,dynamic-bar1", *files)
     assert result.status == 0, result
     written = {name for file in files for name in re.findall(r"(?m)^def (test_\w+)", Path(file).read_text())}
     assert {re.search(r"::(\w+)", case)[1] for case in result.cases("passed")} == written
