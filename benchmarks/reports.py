@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from pytest_gdrcopy.reports.storage.files import to_json
-from pytest_gdrcopy.units import KIB, MIB
+from pytest_gdrcopy.units import MIB
 from tests.reports.full_size import full_size_report
 
 _WRITE = """
@@ -61,7 +61,7 @@ def time_merging(nodes: Path, count: int, folder: Path, options: list[str]) -> N
     print(
         f"{' '.join(['merge', *options])}, {count:,} nodes: {seconds:.1f} s, "
         f"{usage.ru_utime + usage.ru_stime:.1f} s of CPU, "
-        f"{max(peak, usage.ru_maxrss * KIB) / MIB:.0f} MiB, page {(folder / 'fleet.html').stat().st_size / 1e6:.2f} MB "
+        f"{peak / MIB:.0f} MiB, page {(folder / 'fleet.html').stat().st_size / 1e6:.2f} MB "
         "(targets at 10,000 on 2 cores: 120 s, 1,024 MiB)",
         flush=True,
     )

@@ -20,7 +20,8 @@ def undecided_nodes(report: Report) -> set[str]:
 def consumer_rule(node: str, name: str, rows: Iterable[Consumer], undecided: bool) -> Rule:
     """`rows` are the node's."""
     own = [row for row in rows if row.name == name]
-    rule = Rule(node=node, id=f"policy::consumer[{name}]", outcome="passed", message=f"{name} works")
+    works = _with_detail(f"{name} works", own)
+    rule = Rule(node=node, id=f"policy::consumer[{name}]", outcome="passed", message=works)
     if failing := [row for row in own if row.verdict == "fails"]:
         rule.outcome, rule.message = "failed", _with_detail(f"{name} fails", failing)
     elif (untested := [row for row in own if row.verdict == "untested"]) or not own:

@@ -14,7 +14,7 @@ from pytest_gdrcopy.results.report import Report, empty_report
 from pytest_gdrcopy.results.verdict import judge_report
 
 from .runs import NodeRun
-from .times import Hardware, Series, Times, rounded
+from .times import Hardware, Series, Times, alike, rounded
 
 _COMMAND = "pytest-gdrcopy merge"
 
@@ -24,10 +24,11 @@ def fleet_baseline(times: Times, healthy: Collection[NodeRun], merged: str) -> R
     runs = [owner.run for owner in times.owners]
     found: list[tuple[Hardware, Measurement, int]] = []
     most: Counter[Hardware] = Counter()
-    for (hardware, *_), series in times.series(healthy.__contains__):
-        count = len({runs[owner] for owner in series.owners})
-        most[hardware] = max(most[hardware], count)
-        found.append((hardware, _typical(series), count))
+    for hardware, curve in times.curves(healthy.__contains__):
+        for owners, same in alike(curve):
+            count = len({runs[owner] for owner in owners})
+            most[hardware] = max(most[hardware], count)
+            found += [(hardware, _typical(series), count) for series in same]
     if not found:
         return None
     nodes = {hardware: _node(f"fleet-{number}", hardware) for number, hardware in enumerate(most, 1)}

@@ -5,9 +5,9 @@ z-score), by 20%, and by its own noise.
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from itertools import chain
 from statistics import median
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from pytest_gdrcopy.results.comparison import noise_ns
 
 from .document import Outlier
 from .runs import NodeRun
-from .times import Owner, Series, Times, rounded
+from .times import Owner, Series, Times, alike, rounded
 
 MIN_Z_SCORE = 3.5
 MIN_SLOWDOWN = 1.2
@@ -30,45 +30,27 @@ class _Point(NamedTuple):
     fleet_ns: float
 
 
-@dataclass
-class _Curve:
-    """One operation, at all its sizes."""
-
-    name: str
-    owners: set[int] = field(default_factory=set)
-    with_more_sizes: set[int] = field(default_factory=set)
-    slow: dict[int, list[_Point]] = field(default_factory=lambda: defaultdict(list))
-
-
 def find_outliers(times: Times, counts: Callable[[NodeRun], bool]) -> tuple[list[Outlier], set[str]]:
     """The slow ones, slowest first, and the nodes that could be compared at all."""
-    curves: dict[object, _Curve] = {}
-    for (hardware, flavor, setting, *rest), series in times.series(counts):
-        if _has_enough_nodes(series, times.owners):
-            curve = curves.setdefault((hardware, flavor, setting._replace(size=0), *rest), _Curve(setting.name))
-            owners = set(series.owners)
-            curve.with_more_sizes |= curve.owners & owners
-            curve.owners |= owners
-            for owner, point in _slow_points(series):
-                curve.slow[owner].append(point)
-    found = [
-        _outlier(times.owners[owner], curve.name, points)
-        for curve in curves.values()
-        for owner, points in curve.slow.items()
-        # One slow point on a whole curve is a hiccup. A large fleet has hundreds of those.
-        if len(points) > 1 or owner not in curve.with_more_sizes
-    ]
-    compared = {times.owners[owner].run.name for curve in curves.values() for owner in curve.owners}
+    found: list[Outlier] = []
+    compared: set[str] = set()
+    names = [owner.run.name for owner in times.owners]
+    for _, curve in times.curves(counts):
+        slow: dict[int, list[_Point]] = defaultdict(list)
+        sizes: Counter[int] = Counter()
+        for owners, same in alike(curve):
+            if len(nodes := {names[owner] for owner in owners}) >= MIN_NODES:
+                compared |= nodes
+                sizes.update(dict.fromkeys(owners, len(same)))
+                for owner, point in chain.from_iterable(map(_slow_points, same)):
+                    slow[owner].append(point)
+        found += [
+            _outlier(times.owners[owner], curve[0].example.name, points)
+            for owner, points in slow.items()
+            # One slow point on a whole curve is a hiccup. A large fleet has hundreds of those.
+            if len(points) >= min(2, sizes[owner])
+        ]
     return sorted(found, key=lambda outlier: -outlier.slowdown), compared
-
-
-def _has_enough_nodes(series: Series, owners: list[Owner]) -> bool:
-    names = set()
-    for owner in series.owners:
-        names.add(owners[owner].run.name)
-        if len(names) == MIN_NODES:
-            return True
-    return False
 
 
 def _slow_points(series: Series) -> Iterator[tuple[int, _Point]]:

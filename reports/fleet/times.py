@@ -5,7 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from itertools import compress
+from itertools import compress, groupby
 from typing import NamedTuple
 
 from pytest_gdrcopy.results.facts import flavors_of
@@ -81,16 +81,29 @@ class Times:
             series.shares += theirs.shares
             series.owners.extend(map(renumbered, theirs.owners))
 
-    def series(self, is_wanted: Callable[[NodeRun], bool]) -> Iterator[tuple[Conditions, Series]]:
-        """The times of some of the runs."""
+    def curves(self, is_wanted: Callable[[NodeRun], bool]) -> Iterator[tuple[Hardware, list[Series]]]:
+        """The times of some of the runs: one operation under equal conditions at a time, with a series a size."""
+        curves = defaultdict(list)
+        for (hardware, flavor, setting, *rest), series in self._series.items():
+            curves[hardware, flavor, setting._replace(size=0), tuple(rest)].append(series)
         wanted = [is_wanted(owner.run) for owner in self.owners]
         every = all(wanted)
-        for conditions, series in self._series.items():
-            if every:
-                yield conditions, series
-            elif any(kept := [wanted[owner] for owner in series.owners]):
+        for (hardware, *_), curve in curves.items():
+            yield hardware, curve if every else list(_only(wanted, curve))
+
+
+def alike(curve: list[Series]) -> Iterator[tuple["array[int]", list[Series]]]:
+    """The sizes with the same owners, which most have, so that what depends on those is worked out once."""
+    return ((owners, list(same)) for owners, same in groupby(curve, lambda series: series.owners))
+
+
+def _only(wanted: list[bool], curve: list[Series]) -> Iterator[Series]:
+    for owners, same in alike(curve):
+        kept = [wanted[owner] for owner in owners]
+        if kept_owners := array("I", compress(owners, kept)):
+            for series in same:
                 times, shares = (array("f", compress(values, kept)) for values in (series.nanoseconds, series.shares))
-                yield conditions, Series(series.example, times, shares, array("I", compress(series.owners, kept)))
+                yield Series(series.example, times, shares, kept_owners)
 
 
 def rounded(value: float) -> float:

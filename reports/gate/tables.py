@@ -26,6 +26,7 @@ _Place = tuple[str | int, ...]
 _POSITION = re.compile(r" \(at (?:line ([0-9]+), column [0-9]+|end of document)\)$")
 _ARRAY_ITEM = re.compile(r"""\s*["'{].*,\s*(#.*)?""")
 _HINTS = {
+    r"^\s*```": "leave out the ``` lines, which are Markdown's",
     "[\u2018\u2019\u201c\u201d]": "it has curly quotes, and TOML needs straight ones",
     "[\xa0\u200b\u202f]": "it has a non-breaking or invisible space",
     r"=\s*[0-9]+,[0-9]": "write a decimal point, not a comma",

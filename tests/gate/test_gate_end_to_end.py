@@ -88,3 +88,15 @@ def test_what_a_policy_requires_cannot_be_deselected(tmp_path, spread):
     selection = "--gdr-policy=policy.toml", "-k", "can_be_pinned and gpu0", *spread
     _, report = run(tmp_path, *selection, flavor="two-sockets")
     assert failed_rules(report) == ["policy::gpus", "policy::case[test_a_buffer_can_be_pinned]"]
+
+
+def test_a_trivial_test_satisfies_neither_a_policy_nor_a_fleet(tmp_path):
+    (tmp_path / "test_mine.py").write_text("def test_trivial(): pass\n")
+    (tmp_path / "policy.toml").write_text('[require]\nlibrary = ">=2"\n')
+    _, report = run(tmp_path, ".")
+    merge = ["merge", str(tmp_path / "report.json"), "-o", str(tmp_path / "fleet")]
+    assert main(merge) == 0
+    assert main([*merge, "--expect", report["node"]["name"]]) == 1
+
+    status, report = run(tmp_path, ".", "--gdr-policy=policy.toml")
+    assert (status, failed_rules(report)) == (1, ["policy::scope"])

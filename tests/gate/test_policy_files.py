@@ -56,6 +56,7 @@ def test_a_policy_saved_on_windows_reads_the_same(gate, rules, encoding):
         ('[require]\nlibrary = ","', 2, "not a range of versions"),
         ("[require]\nbackend = gdrdrv", 2, "need quotes"),
         ("[require]\nbackend = \u201cgdrdrv\u201d", 2, "curly quotes"),
+        ("```toml\n[require]\ngpus = 1\n```", 1, "leave out the ``` lines"),
         ("[require]\ngpus = 1\ngpus = 2", 3, "not valid TOML"),
         ('[require]\ncases = [\n"a",\n', 3, "not valid TOML"),
         ("a = " + "[" * 5000, 1, "nests too deeply"),
