@@ -48,13 +48,14 @@ def _counts(report: Report) -> Iterator[Counts]:
     errors, doubts = ({f.code for f in counting(report.findings, severity)} for severity in ("error", "inconclusive"))
     faults = [("error", counted(len(errors), "error"))] if errors else []
     yield Counts("Node checks", faults + ([("inconclusive", f"{len(doubts)} inconclusive")] if doubts else []))
-    points = [case for case in report.cases if is_benchmark(claim_of(case))]
-    cases = len(report.cases) - len(points)
+    applied = [case for case in report.cases if case.outcome != "not_applicable"]
+    points = [case for case in applied if is_benchmark(claim_of(case))]
+    cases = len(applied) - len(points)
     yield Counts(
         "Claims", tags(claim_counts(report.cases)), f"in {counted(cases, 'case')}" if cases else "none was tested"
     )
     if points:
         figures = counted(len(report.measurements), "measurement")
-        troubled = tally(case.outcome for case in points if case.outcome not in ("passed", "not_applicable"))
+        troubled = tally(case.outcome for case in points if case.outcome != "passed")
         yield Counts("Benchmarks", tags(troubled), f"{figures} in {counted(len(points), 'case')}")
     yield Counts("Policy rules", tags(tally(rule.outcome for rule in report.rules)))

@@ -33,6 +33,7 @@ def _engine() -> jinja2.Environment:
         finalize=_shown,
         trim_blocks=True,
         lstrip_blocks=True,
+        optimized=False,  # a template is used once, and optimizing it takes longer than it saves
     )
     engine.filters.update(
         size=lambda size: None if size is None else format_size(size),

@@ -5,6 +5,7 @@ import pytest
 from pytest_gdrcopy.reports.junit.run import global_properties, names_of, run_junit
 from pytest_gdrcopy.results.scope import Scope
 
+from ..running import run_suite
 from . import builders as b
 
 
@@ -137,3 +138,15 @@ def test_endless_output_is_cut_in_the_middle():
     assert len(text) < 100_000
     assert "start" in text
     assert text.endswith("end")
+
+
+def test_a_runs_two_files_agree_on_the_finding_and_the_properties(tmp_path):
+    result = run_suite(
+        tmp_path, "-p", "no:cov", "--gdr-sim=persistent", "--gdr-level=quick", "--gdr-fault=device-node-stale"
+    )
+    files = result.junit, ElementTree.parse(tmp_path / "out/junit.xml")
+    for file in files:
+        failed = [(case.get("classname"), case.get("name")) for case in file.findall(".//testcase[failure]")]
+        assert failed == [("doctor", "doctor::device-node-stale")]
+    assert properties_of(files[0]).items() <= properties_of(files[1]).items()
+    assert properties_of(files[0])["gdrcopy.scope"] == "the whole quick level, on every visible GPU"
