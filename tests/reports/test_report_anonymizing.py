@@ -69,9 +69,9 @@ def test_a_short_cover_line_leaves_the_command(given):
     assert report.info == {"by": "[hidden]"}
 
 
-@pytest.mark.parametrize("host", ["cuda", "quick", "default", "deb", "error"])
+@pytest.mark.parametrize("host", ["cuda", "quick", "default", "apt", "error"])
 def test_a_host_named_like_a_word_of_the_format_leaves_it_valid(tmp_path, host):
-    facts = b.node(host, problems=[Problem(Step.CUDA, "no")], setup=SetupFacts(packages="deb"))
+    facts = b.node(host, problems=[Problem(Step.CUDA, "no")], setup=SetupFacts(packages="apt"))
     facts.gpus[0].compute_mode = "default"
     report = b.report(facts, findings=[b.finding()], scope=Scope(partial=False, level="quick"))
     write_report(report, tmp_path, anonymize=True)
