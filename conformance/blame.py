@@ -1,8 +1,5 @@
 """When data is wrong, find the part that is at fault: CUDA, the mapping's pages, or the library's copy."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from pytest_gdrcopy.cuda import Buffer
 from pytest_gdrcopy.gdr import Mapping, MappingFault
 from pytest_gdrcopy.patterns import difference, pattern
@@ -10,20 +7,21 @@ from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.symptoms.failures import Symptom
 
-from .checks import assert_shows
+from .checks import Afterwards, assert_shows
 
 _WORD = 8
 
 
-@contextmanager
-def through(mapping: Mapping, buffer: Buffer, *, copies: bool = True) -> Iterator[None]:
+def through(mapping: Mapping, buffer: Buffer, *, copies: bool = True) -> Afterwards:
     """The block moves the buffer's data through the mapping: with libgdrapi's copies, or else by plain accesses."""
-    __tracebackhide__ = True
-    try:
-        yield
-    except (Symptom, MappingFault) as failure:
-        _try_without_the_library(mapping, buffer)
-        raise Defect(CaseCode.COPY_ROUTINE_BUG if copies else CaseCode.WRONG_DATA, str(failure)) from None
+
+    def judge(failure: BaseException | None) -> None:
+        __tracebackhide__ = True
+        if isinstance(failure, Symptom | MappingFault):
+            _try_without_the_library(mapping, buffer)
+            raise Defect(CaseCode.COPY_ROUTINE_BUG if copies else CaseCode.WRONG_DATA, str(failure)) from None
+
+    return Afterwards(judge)
 
 
 def _try_without_the_library(mapping: Mapping, buffer: Buffer) -> None:
@@ -36,8 +34,7 @@ def _try_without_the_library(mapping: Mapping, buffer: Buffer) -> None:
     buffer.write(first, start)
     if wrong := difference(buffer.read(mapping.size, start), first):
         raise Defect(CaseCode.CUDA_COPY_WRONG, f"what cuMemcpy wrote and read back is wrong: {wrong}")
-    probe = mapping.probe()
-    assert_shows(probe, first, "read by plain loads", CaseCode.MAPPING_LOST if probe.signals else CaseCode.WRONG_PAGES)
+    assert_shows(mapping, first, "read by plain loads", CaseCode.WRONG_PAGES)
     if wrong := difference(mapping.load(len(second)), first[: len(second)]):
         raise Defect(CaseCode.WRONG_DATA, f"what plain loads read is wrong: {wrong}")
     mapping.store(second)

@@ -2,8 +2,7 @@
 
 import dataclasses
 import enum
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 from pytest_gdrcopy.gdr import Mapping, MappingType, Pin, Probe
 from pytest_gdrcopy.hostmem import Bytes
@@ -14,16 +13,34 @@ from pytest_gdrcopy.symptoms.failures import ControlFailed, Symptom
 _PAGE = 4096  # a probe looks at one word of each
 
 
-@contextmanager
-def control(code: Code | None = None) -> Iterator[None]:
+class Afterwards:
+    """Calls `judge` with what the block raised, or None. If it returns True, that is dropped.
+
+    With `contextmanager`, a failure that `judge` raises would be shown in contextlib's source.
+    """
+
+    def __init__(self, judge: Callable[[BaseException | None], bool | None]) -> None:
+        self._judge = judge
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool | None:
+        __tracebackhide__ = True
+        return self._judge(error)
+
+
+def control(code: Code | None = None) -> Afterwards:
     """The block shows that the claim can be tested. `code` is the finding if a check in it fails."""
-    __tracebackhide__ = True
-    try:
-        yield
-    except (Defect, Symptom) as failure:
-        raise ControlFailed(code or failure.code, failure.args[1]) from None
-    except AssertionError as failure:
-        raise ControlFailed(code or CaseCode.CASE_FAILED, str(failure).partition("\n")[0]) from None
+
+    def judge(failure: BaseException | None) -> None:
+        __tracebackhide__ = True
+        if isinstance(failure, Defect | Symptom):
+            raise ControlFailed(code or failure.code, failure.args[1]) from None
+        if isinstance(failure, AssertionError):
+            raise ControlFailed(code or CaseCode.CASE_FAILED, str(failure).partition("\n")[0]) from None
+
+    return Afterwards(judge)
 
 
 def assert_equal(actual: object, expected: object, what: str) -> None:
@@ -63,13 +80,16 @@ def control_shows(mapping: Mapping | Probe, content: int | Bytes) -> None:
 
 
 def assert_shows(mapping: Mapping | Probe, content: int | Bytes, when: str, code: Code = CaseCode.MAPPING_LOST) -> None:
-    """Every page of the mapping shows `content`."""
+    """Every page of the mapping shows `content`. `code` is the finding if a page can be read, and shows other data."""
     __tracebackhide__ = True
     probe = mapping if isinstance(mapping, Probe) else mapping.probe()
     if len(showing := probe.showing(content)) < len(probe.offsets):
         wrong = sorted(probe.samples.keys() - showing)
         instead = f"offset {wrong[0]:#x} {_what_is_at(probe, wrong[0], content)}"
-        raise Defect(code, f"{when}, {_pages(wrong, probe)} do not show the buffer: {instead}")
+        raise Defect(
+            CaseCode.MAPPING_LOST if probe.signals else code,
+            f"{when}, {_pages(wrong, probe)} do not show the buffer: {instead}",
+        )
 
 
 def assert_gone(mapping: Mapping | Probe, content: int | Bytes, when: str, what: str = "") -> None:

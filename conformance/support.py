@@ -3,9 +3,8 @@
 import errno
 import itertools
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 import pytest
@@ -21,7 +20,7 @@ from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 from .blame import through
-from .checks import assert_gone, assert_shows, control_shows
+from .checks import Afterwards, assert_gone, assert_shows, control_shows
 from .known_defects import is_newer_than_known
 
 T = TypeVar("T")
@@ -110,28 +109,32 @@ def assert_carries_data(buffer: Buffer, mapping: Mapping, offset: int = 0) -> No
         assert_same(buffer.read(mapping.size, offset), second, first, "what gdr_copy_to_mapping wrote")
 
 
-@contextmanager
-def refused(what: str, *codes: int) -> Iterator[None]:
+def refused(what: str, *codes: int) -> Afterwards:
     """The block, which does `what`, must fail in GDRCopy. Where the GPU driver picks the errno, give none."""
-    __tracebackhide__ = True
     expected = " or ".join(errno.errorcode[code] for code in codes) or "an error"
-    try:
-        yield
-    except (GdrError, OSError) as error:
+
+    def judge(error: BaseException | None) -> bool:
+        __tracebackhide__ = True
+        if error is None:
+            raise Symptom(CaseCode.BAD_REQUEST_ACCEPTED, f"{what} succeeded, and should give {expected}")
+        if not isinstance(error, GdrError | OSError):
+            return False
         if (error.errno or 0) <= 0 or (codes and error.errno not in codes):
             raise Defect(CaseCode.WRONG_ERROR, f"{what} should give {expected}, but: {error}") from None
-    else:
-        raise Symptom(CaseCode.BAD_REQUEST_ACCEPTED, f"{what} succeeded, and should give {expected}")
+        return True
+
+    return Afterwards(judge)
 
 
-@contextmanager
-def accepted(what: str) -> Iterator[None]:
+def accepted(what: str) -> Afterwards:
     """The claim is that the block, which does `what`, succeeds."""
-    __tracebackhide__ = True
-    try:
-        yield
-    except GdrError as error:
-        raise Defect(CaseCode.CALL_FAILED, f"{what}: {error}") from None
+
+    def judge(error: BaseException | None) -> None:
+        __tracebackhide__ = True
+        if isinstance(error, GdrError):
+            raise Defect(CaseCode.CALL_FAILED, f"{what}: {error}") from None
+
+    return Afterwards(judge)
 
 
 def unknown_values(target: Target, after: int) -> list[int]:

@@ -15,6 +15,7 @@ from pytest_gdrcopy.hostmem import check_range, locate, page_aligned
 from pytest_gdrcopy.patterns import difference, pattern
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.symptoms.failures import Symptom
+from pytest_gdrcopy.text import counted
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE
 
 from .blame import through
@@ -102,5 +103,5 @@ def _first_bad_copy(direction: str, table: Table, actual: bytes, before: memoryv
         window = slice(max(0, at - GUARD // 2), at + size + GUARD // 2)
         if wrong := difference(actual[window], expected[window], before[window], origin=window.start - at):
             where = f"at mapping offset {device:#x}, host address % 64 = {host % 64}"
-            return f"a {direction} of {size} bytes {where}: counting from the copy's start, {wrong}"
+            return f"a {direction} of {counted(size, 'byte')} {where}: counting from the copy's start, {wrong}"
     return f"a {direction} changed bytes far from any copy: {difference(actual, expected, before)}"

@@ -14,6 +14,7 @@ from pytest_gdrcopy.isolation.process import ChildDied
 from pytest_gdrcopy.markers import diagnoses, requires
 from pytest_gdrcopy.requirements import room
 from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.text import counted
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, format_size
 
 from .blame import through
@@ -130,4 +131,4 @@ def test_a_copy_stays_within_its_bounds(gpu: Device, gdr: Connection, fenced: me
             for host, at in (fenced[:size], 0), (fenced[-size:], GPU_PAGE - size), (fenced[-size:], 0):
                 host[:] = fresh_content(size)
                 (mapping.write if direction == "write" else mapping.read_into)(host, at)
-            assert_same(host, buffer.read(size), what=f"a {direction} of {size} bytes")
+            assert_same(host, buffer.read(size), what=f"a {direction} of {counted(size, 'byte')}")

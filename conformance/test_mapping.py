@@ -26,6 +26,7 @@ from pytest_gdrcopy.requirements import (
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
+from pytest_gdrcopy.text import counted
 from pytest_gdrcopy.units import GPU_PAGE, round_up
 
 from .checks import assert_equal, assert_shows, assert_state, state_of, type_name
@@ -126,12 +127,12 @@ def test_part_of_a_pin_can_be_mapped(pin: Pin, gpu_buffer: Buffer, size: int) ->
     assert_state(pin, f"after {size} bytes were mapped and unmapped", **before)
 
 
-@diagnoses(CaseCode.SIDE_EFFECT)
+@diagnoses(CaseCode.WRONG_MAPPING_SIZE)
 def test_a_mapping_is_as_long_as_was_asked(pin: Pin, _gpu_session: GpuSession) -> None:
     """A mapping takes the host pages that its size needs, shared and writable, and no more."""
     for size in 1, GPU_PAGE, GPU_PAGE + 1, SPAN:
         with pin.map(size) as mapping:
-            host, what = _gpu_session.host, f"a mapping of {size} bytes"
+            host, what = _gpu_session.host, f"a mapping of {counted(size, 'byte')}"
             region = re.search(rf"(?m)^0*{mapping.address:x}-(\w+) (\S+)", host.read("/proc/self/maps"))
             assert region, f"{what} does not start a region of /proc/self/maps"
             assert_equal(int(region[1], 16) - mapping.address, round_up(size, host.page_size), f"the length of {what}")

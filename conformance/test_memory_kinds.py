@@ -21,6 +21,7 @@ from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, KIB, MIB, round_up
 
+from .checks import assert_shows
 from .kinds import address_of, kinds
 from .support import assert_carries_data, assert_same, filled, fresh_content, mapped, refused
 
@@ -57,6 +58,9 @@ def test_memory_is_refused_or_works(gpu: Device, gdr: Connection, _record: Calla
         _record(f"refused by {error.call}")
     else:
         _record("pinned and mapped")
+        content = fresh_content(GPU_PAGE)
+        buffer.write(content, offset)
+        assert_shows(mapping, content, f"after a pin of {kind} memory was accepted", CaseCode.BAD_REQUEST_ACCEPTED)
         assert_carries_data(buffer, mapping, offset)
 
 

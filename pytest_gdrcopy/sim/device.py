@@ -84,12 +84,14 @@ class SimDevice(Ioctls):
         with self.lock:
             unmap_memory(address, round_up(size, self.world.page_size))
             slot, handle = self._vmas.pop(address, (None, 0))
-            if slot is None or DriverFault.UNMAP_IS_NOT_NOTICED in self.faults:
+            if slot is None:
                 return
             state = self.store.load(slot)
             with suppress(OSError):
                 pin = self.find(state, handle)
-                pin.mapping_type, pin.vma = 0, None
+                pin.vma = None
+                if DriverFault.UNMAP_IS_NOT_NOTICED not in self.faults:
+                    pin.mapping_type = 0
             for other in state.pins if DriverFault.UNMAP_REVOKES_OTHERS in self.faults else []:
                 self.revoke(other)
             self.store.save(state)

@@ -108,7 +108,7 @@ class Ioctls:
             not (ours and block and block.physical.pinnable and length and token in (0, self.memory.token))
             or length % GPU_PAGE
         ):
-            if DriverFault.ANYTHING_IS_PINNED not in self.faults:
+            if not ours or DriverFault.ANYTHING_IS_PINNED not in self.faults:
                 raise refusal(errno.EINVAL)
             block = None
         taken = self.flavor.bar1 - 4 * MIB if NodeFault.BAR1_FILLS_UP in self.faults else 0

@@ -9,7 +9,7 @@ from pytest_gdrcopy.gdr import GdrError, LibraryError, MappingFault
 from pytest_gdrcopy.isolation.process import ChildDied, ChildHung
 from pytest_gdrcopy.node.consumers.judging import ConsumerFails
 from pytest_gdrcopy.results.codes import CODES
-from pytest_gdrcopy.results.codes.cases import CaseCode
+from pytest_gdrcopy.results.codes.cases import CaseCode, remedy_on_dmabuf
 from pytest_gdrcopy.results.commands import UPGRADE
 from pytest_gdrcopy.results.findings import Code, Defect, Finding
 from pytest_gdrcopy.target import Target
@@ -43,11 +43,7 @@ def finding_for(
     if code is None:
         return None
     found = target.finding(code, message, case=item.nodeid)
-    if isinstance(error, ConsumerFails):
-        found.remedy = error.remedy
-    driver = target.node.driver
-    if UPGRADE in code.spec.remedy and found.backend == "gdrdrv" and driver.srcversion and not driver.release:
-        found.remedy = f"# This build of gdrdrv matches no release that we know.\n{found.remedy}"
+    found.remedy = error.remedy if isinstance(error, ConsumerFails) else _remedy(code, found.remedy, target)
     return found
 
 
@@ -58,6 +54,15 @@ def declared_code(item: pytest.Item, error: BaseException | None, message: str) 
         if _fits(symptom, error, message):
             return CODES[code]
     return None
+
+
+def _remedy(code: Code, usual: str, target: Target) -> str:
+    driver = target.node.driver
+    if target.flavor.backend == "dmabuf":
+        return remedy_on_dmabuf(code) or usual
+    if UPGRADE in code.spec.remedy and driver.srcversion and not driver.release:
+        return f"# This build of gdrdrv matches no release that we know.\n{usual}"
+    return usual
 
 
 def _fits(symptom: str | int | type[BaseException], error: BaseException | None, message: str) -> bool:
@@ -71,6 +76,8 @@ def _fits(symptom: str | int | type[BaseException], error: BaseException | None,
 def _undeclared_code(error: BaseException | None) -> Code:
     if isinstance(error, Symptom):
         return error.code
+    if isinstance(error, MappingFault) and error.access.startswith("gdr_"):  # the routine, or the mapping under it
+        return CaseCode.CALL_FAILED
     return next((code for kind, code in _UNDECLARED if isinstance(error, kind)), CaseCode.CASE_FAILED)
 
 

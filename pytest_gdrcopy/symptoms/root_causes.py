@@ -24,11 +24,12 @@ EXPLAINS: dict[str, set[str]] = {
     C.MAPPING_OUTLIVES_MEMORY: {C.WRONG_PIN_INFO},
     C.FOREIGN_ACCESS: {C.WRONG_ERROR},
     C.HANDLES_COLLIDE: {C.WRONG_PAGES, C.MAPPING_LOST, C.WRONG_PIN_INFO, C.CALL_FAILED},
-    C.WRONG_PAGES: {C.MAPPING_LOST, C.COPY_ROUTINE_BUG, C.WRONG_DATA},
-    C.MAPPING_LOST: {C.WRONG_PIN_INFO, C.WRONG_DATA},
-    C.COPY_ROUTINE_BUG: {C.WRONG_DATA},
+    C.WRONG_PAGES: {C.WRONG_MAPPING_SIZE, C.MAPPING_LOST, C.COPY_ROUTINE_BUG, C.WRONG_DATA},
+    C.WRONG_MAPPING_SIZE: {C.NOT_RELEASED},
+    C.MAPPING_LOST: {C.WRONG_PIN_INFO, C.WRONG_DATA, C.CALL_FAILED},
+    C.COPY_ROUTINE_BUG: {C.WRONG_DATA, C.CALL_FAILED},
     C.BAD_REQUEST_ACCEPTED: {C.WRONG_ERROR},
-    C.WRONG_PIN_INFO: {C.WRONG_MAPPING_TYPE, C.CALL_FAILED},
+    C.WRONG_PIN_INFO: {C.WRONG_MAPPING_TYPE, C.WRONG_ERROR, C.CALL_FAILED},
     C.WRONG_SELF_DESCRIPTION: {C.CALL_FAILED},
     C.CUDA_MEMORY_API: {C.CUDA_CALL_FAILED},
 }
@@ -37,7 +38,7 @@ EXPLAINS: dict[str, set[str]] = {
 def by_root_cause(findings: Iterable[Finding]) -> list[Finding]:
     """A run's findings as its report lists them."""
     found = {(each.node, each.gpu, each.code): each for each in merged(_without_aftermath(findings))}
-    for cause, effects in EXPLAINS.items():
+    for cause, effects in reversed(EXPLAINS.items()):  # so that an effect brings its own effects along
         for (node, gpu, code), root in list(found.items()):
             if code != cause:
                 continue

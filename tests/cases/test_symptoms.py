@@ -80,6 +80,10 @@ def test_the_remedy_says_if_gdrdrv_is_no_release(release, doubted):
     assert ("matches no release" in found_for(EAGAIN, where=where).remedy) == doubted
 
 
+def test_on_dmabuf_the_remedy_leaves_gdrdrv_alone():
+    assert "gdrdrv" not in found_for(AssertionError("no"), diagnoses("wrong-pages"), where=target(0, "dmabuf")).remedy
+
+
 def causes(*failures):
     found = [target(*where).finding(code, "seen", case=case) for code, case, *where in failures]
     return [(each.id.removeprefix("doctor::"), each.cases) for each in by_root_cause(found)]

@@ -3,9 +3,10 @@
 from pytest_gdrcopy.results.commands import ISSUES, KERNEL_LOG, LOGGING, UPGRADE
 from pytest_gdrcopy.results.findings import Code, Spec
 
+_NEW_BOTH = f"# Reinstall gdrdrv and libgdrapi, both from one release.\n{UPGRADE}"
 _NEW_LIBRARY = "# Reinstall libgdrapi from a release."
 _REPORT = f"# If it still fails, send the report of --gdr-report=DIR to {ISSUES}"
-_DRAIN = f"# Drain the node, or keep GDRCopy from users who do not trust each other.\n{UPGRADE}\n{_REPORT}"
+_DRAIN = f"# Drain the node, or keep GDRCopy from users who do not trust each other.\n{_NEW_BOTH}\n{_REPORT}"
 _CHECK_CUDA = f"nvidia-smi -q -d ECC; {KERNEL_LOG}\n# If they show nothing, reinstall the NVIDIA driver."
 
 
@@ -54,7 +55,7 @@ class CaseCode(Code):
         "handles-collide",
         "error",
         "gdrdrv confuses one pin with another",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="data",
         consequence="A job with several pins can map the wrong memory, or lose a mapping that it is using",
     )
@@ -62,7 +63,7 @@ class CaseCode(Code):
         "wrong-pages",
         "error",
         "a mapping does not show the memory that was pinned",
-        f"# Keep jobs off GDRCopy on this node.\n{UPGRADE}\n{_REPORT}",
+        f"# Keep jobs off GDRCopy on this node.\n{_NEW_BOTH}\n{_REPORT}",
         impact="data",
         consequence="Jobs read the wrong data and overwrite other memory, and no call fails",
     )
@@ -70,7 +71,7 @@ class CaseCode(Code):
         "mapping-lost",
         "error",
         "a mapping stops working while it is in use",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="data",
         consequence="A job dies of SIGBUS or SIGSEGV, or reads the wrong data, after an unrelated call",
     )
@@ -112,7 +113,7 @@ class CaseCode(Code):
         "pins-leak",
         "error",
         "pins, or the GPU memory under them, do not come back after their release",
-        f"{UPGRADE}\n# Reboot to get back what has leaked.\n{_REPORT}",
+        f"{_NEW_BOTH}\n# Reboot to get back what has leaked.\n{_REPORT}",
         impact="leak",
         consequence="The GPU loses memory and BAR1 with each job, until allocations or pins fail",
     )
@@ -128,7 +129,7 @@ class CaseCode(Code):
         "bad-request-accepted",
         "error",
         "a request that must be refused is accepted",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="API",
         consequence="A program gets no error, and so does not fall back; it goes on with an invalid pin or mapping",
     )
@@ -136,7 +137,7 @@ class CaseCode(Code):
         "wrong-error",
         "error",
         "an invalid request is refused with the wrong error",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="API",
         consequence="A program that acts on the error takes the wrong path",
     )
@@ -144,7 +145,7 @@ class CaseCode(Code):
         "wrong-pin-info",
         "error",
         "a pin's info or callback flag is wrong",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="API",
         consequence="Programs that find offsets or stale pins by these calls use the wrong memory",
     )
@@ -152,15 +153,23 @@ class CaseCode(Code):
         "wrong-mapping-type",
         "error",
         "a mapping has another type than it should",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="speed",
         consequence="Copies are many times slower, or are not ordered as the program expects",
+    )
+    WRONG_MAPPING_SIZE = Spec(
+        "wrong-mapping-size",
+        "error",
+        "a mapping has another length or protection than was asked for",
+        f"{_NEW_BOTH}\n{_REPORT}",
+        impact="API",
+        consequence="A program's unmap leaves pages behind, or takes pages that are not the mapping's",
     )
     WRONG_SELF_DESCRIPTION = Spec(
         "wrong-self-description",
         "error",
         "GDRCopy's version, attributes or functions are not what it says",
-        f"{UPGRADE}\n{_REPORT}",
+        f"{_NEW_BOTH}\n{_REPORT}",
         impact="API",
         consequence="Programs that choose their calls by these take a path that does not work here",
     )
@@ -202,7 +211,7 @@ class CaseCode(Code):
         "call-failed",
         "error",
         "a valid GDRCopy call fails",
-        f"{LOGGING}; {KERNEL_LOG}\n{UPGRADE}",
+        f"{LOGGING}; {KERNEL_LOG}\n{_NEW_BOTH}",
         impact="API",
         consequence="A job that makes the same call fails, or falls back to slower copies",
     )
@@ -218,7 +227,7 @@ class CaseCode(Code):
         "case-crashed",
         "error",
         "a process crashed during a case",
-        f"{LOGGING} -v; {KERNEL_LOG}\n{UPGRADE}",
+        f"{LOGGING} -v; {KERNEL_LOG}\n{_NEW_BOTH}",
         impact="API",
         consequence="A job that makes the same calls can crash too",
     )
@@ -244,3 +253,9 @@ class CaseCode(Code):
         "a test gave GDRCopy memory that it cannot pin or map",
         "# Use memory from cuMemAlloc, or VMM with gpuDirectRDMACapable, from a 64 KiB boundary.",
     )
+
+
+def remedy_on_dmabuf(code: Code) -> str | None:
+    """Where the usual remedy reinstalls gdrdrv, which that backend does not use."""
+    instead = "# Reinstall libgdrapi from a release, and if that does not help, the NVIDIA driver."
+    return code.spec.remedy.replace(_NEW_BOTH, instead) if _NEW_BOTH in code.spec.remedy else None

@@ -46,7 +46,7 @@ AIMS = [
         test_an_unknown_attribute_is_refused test_an_unknown_mapping_type_has_no_name
         test_an_unknown_map_flag_is_refused test_a_pin_needs_somewhere_to_put_its_handle""",
     ),
-    Aim("map-is-too-long", "persistent", "side-effect", "test_a_mapping_is_as_long_as_was_asked"),
+    Aim("map-is-too-long", "persistent", "wrong-mapping-size", "test_a_mapping_is_as_long_as_was_asked"),
     Aim(
         "unmap-does-nothing",
         "dmabuf",
