@@ -54,6 +54,8 @@ class BenchmarkReader:
         """Whether this recognized line belongs to the next run."""
         if self.ended:
             return True
+        if not line.text.startswith(("GPU id", "selecting device")):
+            return False
         started = self.run.gpu is not None or self._figures is not None
         if gpu := _gpu(line.text):
             return started or any(known.ordinal >= gpu.ordinal for known in self.run.gpus[-1:])
@@ -87,7 +89,11 @@ class BenchmarkReader:
         return run
 
     def _read_setting(self, text: str) -> bool:
-        if gpu := _gpu(text):
+        if text in _ALLOCATORS:
+            self.run.allocator = _ALLOCATORS[text]
+        elif text in _MAPPING_TYPES:
+            self.run.mapping_type = _MAPPING_TYPES[text]
+        elif gpu := _gpu(text):
             self.run.gpus.append(gpu)
         elif match := _SELECTED.fullmatch(text):
             self.run.gpu = int(match[1])
@@ -98,16 +104,12 @@ class BenchmarkReader:
                 self.run.forces_pcie = match[2] == "yes"
             else:
                 self.run.unfenced |= match[2] != "enabled"
-        elif text in _ALLOCATORS:
-            self.run.allocator = _ALLOCATORS[text]
-        elif text in _MAPPING_TYPES:
-            self.run.mapping_type = _MAPPING_TYPES[text]
         else:
             return False
         return True
 
     def _read_figure(self, line: Line) -> bool:
-        kind = next((reader for reader in _READERS if _SIGN_OF[reader].search(line.text)), None)
+        kind = _reader_of(line.text)
         if kind and self._figures is None:
             self._figures, self.run.tool = kind(self.run, self._command), kind.tool
         elif kind and not isinstance(self._figures, kind):
@@ -124,6 +126,11 @@ class BenchmarkReader:
         elif run.gpu is not None:  # after a failed pin, early releases go straight here and exit with 0
             message = f"{line.where}: the benchmark ended without measuring anything, as it does when a pin fails"
             run.results.append(Result("measures", "failed", message))
+
+
+@functools.lru_cache(maxsize=64)
+def _reader_of(text: str) -> type[FigureReader] | None:
+    return next((reader for reader in _READERS if _SIGN_OF[reader].search(text)), None)
 
 
 @functools.lru_cache(maxsize=64)  # every run of a node lists the same GPUs

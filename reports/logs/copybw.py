@@ -33,7 +33,8 @@ class CopyBandwidth(FigureReader):
             figure, self.announced = self.announced, None
             if figure is None or figure.name != _NAMES[match[1]]:
                 raise line.error(f"no line above gives the size of this {match[1]}: {MIXED_UP}")
-            figure = figure._replace(time_ns=self._time(line, figure.size, match[2] or match[3]))
+            time_ns = self._time(line, figure.size, match[2] or match[3])
+            figure = Figure(figure.name, figure.size, time_ns, iterations=figure.iterations, offset=figure.offset)
             if match[3]:
                 figure = figure._replace(statistic="median", max_ns=self._time(line, figure.size, match[4]))
             self.add(line, figure)

@@ -74,23 +74,25 @@ class Log:
         """The lines that have the sign, and the others too while `wants_all()`; each with whether it has it."""
         left = MAX_LINES
         for index, (number, block) in enumerate(self._blocks):
-            start, match = 1, sign.search(block)
-            while start < len(block):
+            size, start, sign_at = len(block), 1, -1
+            while start < size:
+                if sign_at < start:
+                    sign_at = match.start() if (match := sign.search(block, start)) else size
                 if not wants_all():
-                    if not match:
+                    if sign_at == size:
                         break
-                    next_start = max(block.rfind("\n", 0, match.start() + 1) + 1, start)
-                    number, start = number + block.count("\n", start, next_start), next_start
+                    if skipped := block.count("\n", start, sign_at):
+                        number, start = number + skipped, block.rfind("\n", start, sign_at) + 1
                 if (end := block.find("\n", start)) < 0:
-                    end = len(block)
-                has_sign = match is not None and match.start() < end
-                if match and has_sign:
-                    start = max(start, match.start() - _LONGEST_LINE // 2)
-                    match = sign.search(block, end)
-                label, text = self._unlabelled(block[start : min(end, start + _LONGEST_LINE)])
+                    end = size
+                text = block[start:end]
+                if end - start > _LONGEST_LINE:
+                    cut = max(sign_at - start - _LONGEST_LINE // 2, 0) if sign_at < end else 0
+                    text = text[cut : cut + _LONGEST_LINE]
+                label, text = self._unlabelled(text)
                 if text:
                     self._position = index, start
-                    yield Line(self.path, number, text, label and _name_in(label), end == len(block)), has_sign
+                    yield Line(self.path, number, text, label and _name_in(label), end == size), sign_at < end
                 if (left := left - 1) < 0:
                     raise InputError(f"{self.path}:{number}: more than {MAX_LINES:,} lines to read; split the log")
                 number, start = number + 1, end + 1
