@@ -50,16 +50,13 @@ class SimHost:
         self._world, self._cuda = world, SimCuda(world)
         self._device = SimDevice(world, self._cuda.memory)
         self._files, self._nodes = files.text_files(world), files.device_nodes(world)
-        self._gets_stuck = NodeFault.WORKER_STUCK in world.faults and world.counters.contexts > 0  # not the probe
+        self._to_get_stuck = os.getpid() if NodeFault.WORKER_STUCK in world.faults else None
 
     @functools.cached_property
     def _library(self) -> SimLibrary:
         return SimLibrary(self._device, self._cuda, self.open_driver)
 
     def cuda(self) -> Driver:
-        if self._gets_stuck:
-            self._gets_stuck = False
-            become_unreapable()
         return Driver(CostlyContexts(self._cuda, self._world.flavor.context_seconds))
 
     def library(self, where: str | None) -> Library:
@@ -150,6 +147,9 @@ class SimHost:
         return {fd for fd in self._gdrcopy_fds() if position(fd) < EXPORTS}
 
     def holdings(self) -> set[str]:
+        if self._to_get_stuck == os.getpid():  # a worker asks this as it starts, and the probe never does
+            self._to_get_stuck = None
+            become_unreapable()
         return {f"fd {fd}" for fd in self._gdrcopy_fds()} | {f"mapping {at}" for at in self._world.vram.mappings()}
 
     def _gdrcopy_fds(self) -> list[int]:

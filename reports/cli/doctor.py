@@ -14,11 +14,9 @@ import msgspec
 from pytest_gdrcopy.node.consumers.verdicts import consumer_rows, describe_consumers
 from pytest_gdrcopy.node.summary import describe_hardware, describe_node, explain, headline
 from pytest_gdrcopy.node.under_test import NodeUnderTest, examine
-from pytest_gdrcopy.nodes import nodes_to_test, with_simulation_checked
+from pytest_gdrcopy.nodes import nodes_to_test
 from pytest_gdrcopy.options.naming import own_node_name
-from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings
 from pytest_gdrcopy.options.settings import Settings
-from pytest_gdrcopy.options.table import OPTIONS
 from pytest_gdrcopy.results.background import is_background
 from pytest_gdrcopy.results.codes.gpu import GpuCode
 from pytest_gdrcopy.results.consumers import Consumer
@@ -33,6 +31,7 @@ from pytest_gdrcopy.text import printable
 
 from ..consumer_rule import consumer_rule
 from ..storage.errors import InputError
+from .node_options import add_node_options, settings_from
 
 _SHARED_OPTIONS = (
     *("gpu", "backend", "library", "timeout", "imex-domain", "consumers", "scan"),
@@ -45,18 +44,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the facts and findings as JSON")
     parser.add_argument("-v", "--verbose", action="store_true", help="explain every finding, also the minor ones")
     parser.add_argument("--fabric", action="store_true", help="fail unless the multi-node NVLink fabric works")
-    for name in _SHARED_OPTIONS:
-        option = OPTIONS[name]
-        spellings = option.flag, f"--{name}"
-        if option.form:
-            parser.add_argument(*spellings, dest=name, metavar=option.form, help=option.help)
-        else:
-            parser.add_argument(*spellings, dest=name, action="store_const", const=True, help=option.help)
+    add_node_options(parser, _SHARED_OPTIONS)
 
 
 def run(options: argparse.Namespace) -> int:
-    typed = {name: value for name in _SHARED_OPTIONS if (value := vars(options)[name]) is not None}
-    settings = dataclasses.replace(_parse(typed), fabric_required=options.fabric)
+    settings, typed = settings_from(options, _SHARED_OPTIONS)
+    settings = dataclasses.replace(settings, fabric_required=options.fabric)
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in typed.items()]
     command = shlex.join(["pytest-gdrcopy", "doctor", *flags, *["--fabric"] * options.fabric])
     nodes, page = nodes_to_test(settings), None
@@ -74,15 +67,6 @@ def run(options: argparse.Namespace) -> int:
     else:
         print(printable("\n".join(_account(report, options.verbose, page))))
     return EXIT_STATUS[report.verdict]
-
-
-def _parse(typed: dict[str, str | bool]) -> Settings:
-    try:
-        return with_simulation_checked(
-            parse_settings(Given(OPTIONS[name], value, Path.cwd()) for name, value in typed.items())
-        )
-    except OptionError as error:
-        raise InputError(str(error)) from None
 
 
 def _examine_into(where: str, nodes: list[NodeUnderTest], settings: Settings, command: str) -> tuple[Report, Path]:

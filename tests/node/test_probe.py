@@ -1,15 +1,16 @@
 import errno
 import logging
+import multiprocessing
 import os
 import resource
 import signal
-import threading
 
 import pytest
 
 from pytest_gdrcopy.gdr import Library, LibraryError
 from pytest_gdrcopy.gdr.errors import LibraryNotFound
 from pytest_gdrcopy.node.diagnosis.whole_node import diagnose
+from pytest_gdrcopy.node.probe import running
 from pytest_gdrcopy.node.probe.gpus import FEATURES
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.facts import Flavor, Problem, Step
@@ -21,7 +22,7 @@ from .staging import codes, examined, finding, raising, replacing
 
 def test_eight_contexts_are_made_at_once_and_only_once(tmp_path, monkeypatch):
     monkeypatch.setenv(CONTEXT_LOG, str(tmp_path / "contexts"))
-    all_eight = threading.Barrier(8)
+    all_eight = multiprocessing.Barrier(8)
 
     def retain(original, gpu):
         all_eight.wait(60)
@@ -52,6 +53,28 @@ def test_one_busy_gpu_is_named_by_its_address_and_spares_the_other():
     node = examined("two-sockets", change=busy)
     assert [(f.gpu, f.pci_address) for f in node.findings if f.code == "gpu-busy"] == [(0, "0000:a0:00.0")]
     assert node.facts.flavors[0].mapping_mode == "persistent"
+
+
+def test_a_crash_on_one_gpu_spares_the_other():
+    crash = replacing("_cuda.cuDevicePrimaryCtxRetain", lambda original, gpu: original(gpu) if gpu else os._exit(9))
+    node = examined("two-sockets", change=crash, settings={"jobs": 1})
+    assert [(f.code, f.gpu) for f in node.findings if f.severity == "error"] == [("probe-failed", 0)]
+    assert [target.id for target in targets_of(node.facts, Settings(), True)] == [
+        "gpu0-two-sockets",
+        "gpu1-two-sockets",
+    ]
+    assert node.facts.library and node.facts.gpus[1].free_memory
+
+
+def test_a_fault_of_the_install_is_found_once_on_several_gpus():
+    node = examined("two-sockets", "device-node-missing")
+    assert (codes(node, "error"), len(node.facts.problems)) == (["device-node-missing"], 1)
+
+
+def test_a_step_that_hangs_is_named(monkeypatch):
+    monkeypatch.setattr(running, "_START_TIMEOUT", 0)
+    node = examined(change=lambda host: signal.pause())
+    assert "gave no answer in 0 s at the step 'start'" in finding(node, "probe-failed").evidence
 
 
 def test_a_failure_on_one_backend_is_not_laid_to_the_other():
@@ -92,7 +115,7 @@ def with_no_spare_files(original, *arguments):
         (ending_by(signal.SIGKILL), "run-cancelled"),
         (replacing("_cuda.cuDevicePrimaryCtxRetain", with_no_spare_files), "low-limits"),
         (replacing("read", raising(OSError(errno.ENFILE, "Too many open files in system"))), "low-limits"),
-        (lambda host: setattr(threading.Thread, "start", raising(RuntimeError("no thread"))), "low-limits"),
+        (lambda host: setattr(os, "fork", raising(OSError(errno.EAGAIN, "no process"))), "low-limits"),
     ],
 )
 def test_a_probe_that_is_cut_short_from_outside_blames_nothing(change, code):

@@ -25,7 +25,7 @@ def why_cuda_is_unusable(node: NodeFacts) -> Iterator[Clue]:
         if is_outside_cause(problem):
             continue
         if problem.step is Step.PROBE:
-            yield Clue(GpuCode.PROBE_FAILED, problem.message)
+            yield Clue(GpuCode.PROBE_FAILED, problem.message, problem.gpu)
         elif problem.step is Step.SELECT:
             yield Clue(GpuCode.GPU_NOT_FOUND, problem.message)
         elif problem.step is Step.CUDA:

@@ -19,15 +19,17 @@ _OUTSIDE_CAUSES = {Failure.CANCELLED: RunCode.CANCELLED, Failure.LOW_LIMITS: Run
 
 def diagnose(node: NodeFacts, settings: Settings) -> list[Finding]:
     causes = [*why_cuda_is_unusable(node), *why_gdrcopy_is_unusable(node, settings)]
-    if platform := unsupported_platform(node):  # what else is missing does not matter there
-        return [finding_on(node, platform)]
+    on_gpus = [clue for gpu in node.gpus for clue in diagnose_gpu(node, gpu)]
+    if platform := unsupported_platform(node):  # what else GDRCopy lacks does not matter there
+        causes = [platform, *why_cuda_is_unusable(node)]
+        on_gpus = [clue for clue in on_gpus if clue.code.spec.blocks != "gdrcopy"]
     causes += [Clue(_OUTSIDE_CAUSES[p.failure], p.message) for p in node.problems if is_outside_cause(p)]
     # One failure names the first thing to mend; the rest only warn of what is next.
     errors = [cause for cause in causes if cause.code.spec.severity == "error"]
     clues = [cause._replace(severity="warning") if cause in errors[1:] else cause for cause in causes]
     clues += [Clue(*clue) for clue in describe_install(node, settings)]
     clues += known_defects(node)
-    clues += [clue for gpu in node.gpus for clue in diagnose_gpu(node, gpu)]
+    clues += on_gpus
     # An MPI job that was given an IMEX channel is there to test the fabric.
     clues += diagnose_fabric(node, settings.fabric_required or bool(settings.mpi and node.imex and node.imex.channels))
     return [finding_on(node, clue) for clue in clues] + diagnose_consumers(node, settings)

@@ -1,7 +1,9 @@
 """The probe as the process that starts it sees it: whatever becomes of it, the facts so far come back."""
 
-import math
+import multiprocessing.connection
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 
 from pytest_gdrcopy.host import Host
@@ -10,47 +12,89 @@ from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied, ChildHun
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.facts import Failure, NodeFacts, Problem, Step
 
+from .joining import join_trials, settle_flavors
 from .kernel import KernelMark
 from .steps import NodeProbe, Progress
 
 _IN_GDRCOPY = Step.LIBRARY, Step.OPEN, Step.MAPPING, Step.CLOSE
-_START_TIMEOUT = 60.0
+_START_TIMEOUT, _TICK = 60.0, 0.5
 
 
 def run_probe(
     make_host: Callable[[], Host], settings: Settings, facts: NodeFacts, meanwhile: Callable[[], None]
 ) -> tuple[NodeFacts, KernelMark | None]:
-    def probe(channel: Channel) -> None:
-        name_in_logs("probe")
-        NodeProbe(make_host(), settings, facts, channel.send).run()
+    """Several GPUs are tried in a process each, as one process makes its contexts one after another."""
 
-    try:
-        child = Child(probe, own_group=True)
-    except OSError as error:
-        facts.problems.append(Problem(Step.START, shortage(error) or str(error), failure=Failure.LOW_LIMITS))
-        return facts, None
-    last = Progress(facts, None, Problem(Step.START, ""), _START_TIMEOUT)
-    with child:
-        meanwhile()
-        while step := last.step:
-            try:
-                last = _next_progress(child, last.timeout)
-            except ChildDied as death:
-                last.facts.problems.append(_problem_of(death, step, stuck=not child.kill()))
-                break
-    _settle_flavors(last.facts)
-    return last.facts, last.kernel_mark
+    def in_processes(
+        nodes: list[NodeFacts], work: Callable[[NodeProbe], None], then: Callable[[], None]
+    ) -> list[Progress]:
+        with ExitStack() as running:
+            probes = [running.enter_context(_Probe(make_host, settings, node, work)) for node in nodes]
+            then()
+            _follow(probes)
+        return [probe.last for probe in probes]
+
+    (survey,) = in_processes([facts], NodeProbe.survey, meanwhile)
+    node = survey.facts
+    if len(node.gpus) > 1 and not node.problems:
+        shares, at_once = [replace(node, gpus=[gpu], problems=[]) for gpu in node.gpus], settings.jobs or len(node.gpus)
+        batches = [shares[first : first + at_once] for first in range(0, len(shares), at_once)]
+        trials = [last for batch in batches for last in in_processes(batch, NodeProbe.trial, lambda: None)]
+        join_trials(node, [trial.facts for trial in trials])
+    settle_flavors(node)
+    return node, survey.kernel_mark
 
 
-def _next_progress(child: Child, timeout: float) -> Progress:
-    """It waits a second at a time, so that however long the job is suspended, that counts as one."""
-    for _ in range(math.ceil(timeout)):
+class _Probe:
+    """One process of the probe, and the last that was heard of it."""
+
+    def __init__(
+        self, make_host: Callable[[], Host], settings: Settings, node: NodeFacts, work: Callable[[NodeProbe], None]
+    ) -> None:
+        def body(channel: Channel) -> None:
+            name_in_logs("probe")
+            NodeProbe(make_host(), settings, node, channel.send).run(work)
+
+        self.last = Progress(node, None, Problem(Step.START, ""), _START_TIMEOUT)
+        self.child: Child | None = None
+        self._silence = 0.0
         try:
-            progress: Progress = child.receive(1)
-        except ChildHung:
-            continue
-        return progress
-    raise ChildHung(f"gave no answer in {timeout:g} s")
+            self.child = Child(body, own_group=True)
+        except OSError as error:
+            self._end_with(Problem(Step.START, shortage(error) or str(error), failure=Failure.LOW_LIMITS))
+
+    def listen(self, waited: float) -> None:
+        self._silence += waited
+        while self.child and (step := self.last.step):
+            try:
+                if progress := self.child.poll():
+                    self.last, self._silence = progress, 0.0
+                elif self._silence > self.last.timeout:
+                    raise ChildHung(f"gave no answer in {self.last.timeout:g} s")
+                else:
+                    return
+            except ChildDied as death:
+                self._end_with(_problem_of(death, step, stuck=not self.child.kill()))
+
+    def _end_with(self, problem: Problem) -> None:
+        self.last.facts.problems.append(problem)
+        self.last = self.last._replace(step=None)
+
+    def __enter__(self) -> "_Probe":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self.child:
+            self.child.kill()
+
+
+def _follow(probes: list[_Probe]) -> None:
+    while channels := [probe.child.channel for probe in probes if probe.child and probe.last.step]:
+        started = time.monotonic()
+        multiprocessing.connection.wait(channels, _TICK)
+        waited = min(time.monotonic() - started, _TICK)  # any more, and the job was suspended
+        for probe in probes:
+            probe.listen(waited)
 
 
 def _problem_of(death: ChildDied, step: Problem, stuck: bool) -> Problem:
@@ -61,18 +105,3 @@ def _problem_of(death: ChildDied, step: Problem, stuck: bool) -> Problem:
         return replace(step, message=reason, failure=Failure.LOW_LIMITS)
     where = step.step if step.step in _IN_GDRCOPY and not stuck else Step.PROBE
     return replace(step, step=where, message=message, failure=Failure.DIED)
-
-
-def _settle_flavors(node: NodeFacts) -> None:
-    """The node's flavors are those of the first GPU that could be tried. A GPU keeps only ones that differ."""
-    for index, untried in enumerate(node.flavors):
-        own = [gpu.flavors[index] for gpu in node.gpus] or [untried]
-        usual = node.flavors[index] = next((flavor for flavor in own if flavor.mapping_mode), own[0])
-        for flavor in own:
-            # The mode is the driver's, so it also holds where the experiment was cut short.
-            flavor.mapping_mode = flavor.mapping_mode or usual.mapping_mode
-            if node.simulated:
-                flavor.name = f"{node.simulation}.{flavor.backend}" if node.flavors[1:] else f"{node.simulation}"
-    for gpu in node.gpus:
-        if gpu.flavors == node.flavors:
-            gpu.flavors = []

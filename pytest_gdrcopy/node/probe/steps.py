@@ -1,9 +1,8 @@
-"""The probe: one short-lived process that finds a node's facts, so that pytest itself never starts CUDA."""
+"""The probe's steps. They run in short-lived processes, so that pytest itself never starts CUDA."""
 
 import dataclasses
 import logging
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
@@ -55,14 +54,14 @@ class NodeProbe:
         self.host, self.settings, self.node, self._progress = host, settings, node, progress
         self.reader = Reader(host, node.unread)
         self.kernel_mark: KernelMark | None = None
-        self._devices: list[tuple[Device, GpuFacts]] = []
 
-    def run(self) -> None:
+    def run(self, work: Callable[["NodeProbe"], None]) -> None:
         with suppress(_OutOfResources):
-            self._take_steps()
+            work(self)
         self._progress(Progress(self.node, self.kernel_mark, None, 0))
 
-    def _take_steps(self) -> None:
+    def survey(self) -> None:
+        """All that needs no context. A node with several GPUs then gets a `trial` of each in another process."""
         node = self.node
         with self._step(Step.FILES):
             read_machine(self.reader, node)
@@ -76,18 +75,29 @@ class NodeProbe:
                 node.setup.stray_libraries = find_stray_libraries(self.reader, node.architecture)
         with self._step(Step.CUDA, limit=CUDA_START_LIMIT):
             self._find_gpus()
-        if self._devices:
+        if node.gpus:
             with self._step(Step.NVML, limit=CUDA_START_LIMIT):
                 self._describe_hardware()
-        self._on_all_gpus_at_once(_create_context)
+        if len(node.gpus) <= 1:
+            self.trial()
+
+    def trial(self) -> None:
+        """Try GDRCopy on the one GPU in the facts, or without one as far as that goes."""
+        node, gpu, device = self.node, next(iter(self.node.gpus), None), None
+        if gpu:
+            with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
+                device = Device(gpu.ordinal, self.host.cuda())
+                gpu.free_memory = device.free_memory()
         with self._step(Step.LIBRARY):
             library = self.host.library(self.settings.library)
             node.library = _describe_library(library)
         if node.library:
             # One after the other, so that a crash on dma-buf loses nothing of gdrdrv.
             for backend in ["gdrdrv", "dmabuf"] if self.settings.backend == "all" else [self.settings.backend]:
-                self._try_backend(library, backend)
-        self._on_all_gpus_at_once(lambda device, gpu: device.close())
+                self._try_backend(library, backend, device, gpu)
+        if device:
+            with self._step(Step.CONTEXT, gpu=device.ordinal, limit=CUDA_START_LIMIT):
+                device.close()
 
     @contextmanager
     def _step(
@@ -115,15 +125,6 @@ class NodeProbe:
             elif isinstance(error, CudaError) and gpu is not None:
                 problem.step = Step.CONTEXT
             self.node.problems.append(problem)
-
-    def _on_all_gpus_at_once(self, work: Callable[[Device, GpuFacts], None]) -> None:
-        """A context takes a third of a second to come and go, nearly all of it spent waiting for the GPU."""
-        with ThreadPoolExecutor(len(self._devices) or 1) as threads:
-            with self._step(Step.CONTEXT, limit=CUDA_START_LIMIT):
-                started = [(gpu, threads.submit(work, device, gpu)) for device, gpu in self._devices]
-            for gpu, future in started:
-                with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
-                    future.result()
 
     def _ask_the_loader(self) -> dict[str, LibraryFacts | None]:
         """In a fork, and by its soname first: once a library is loaded, the loader finds it by that name."""
@@ -153,7 +154,6 @@ class NodeProbe:
         rank, ranks = self.settings.share
         devices = [Device(ordinal, driver) for ordinal in wanted[rank::ranks]]
         self.node.gpus = [describe_gpu(device) for device in devices]
-        self._devices = list(zip(devices, self.node.gpus, strict=True))
 
     def _describe_hardware(self) -> None:
         with open_nvml(self.reader) as nvml:
@@ -166,7 +166,7 @@ class NodeProbe:
         if has_fabric(self.node):
             self.node.imex = read_imex(self.reader, self.node, self.settings.imex_domain)
 
-    def _try_backend(self, library: Library, wanted: str) -> None:
+    def _try_backend(self, library: Library, wanted: str, device: Device | None, gpu: GpuFacts | None) -> None:
         connection = None
         with self._step(Step.OPEN, backend=wanted):
             connection = self._connect(library, wanted)
@@ -174,13 +174,12 @@ class NodeProbe:
         if connection is None:
             return
         self.node.flavors.append(flavor)
-        for _, gpu in self._devices:
-            gpu.flavors.append(self._flavor_on(gpu, flavor))
-        for device, gpu in self._devices:
-            if gpu.free_memory is not None and "rdma" in gpu.features:
+        if gpu:
+            gpu.flavors.append(own := self._flavor_on(gpu, flavor))
+            if device and gpu.free_memory is not None and "rdma" in gpu.features:
                 with self._step(Step.MAPPING, gpu=gpu.ordinal, backend=flavor.backend):
-                    experiments.try_mapping(device, connection, gpu.flavors[-1])
-                    experiments.try_overlapping_pins(device, connection, gpu.flavors[-1])
+                    experiments.try_mapping(device, connection, own)
+                    experiments.try_overlapping_pins(device, connection, own)
                     experiments.try_large_pins(device, connection, gpu)
         with self._step(Step.CLOSE, backend=flavor.backend):
             connection.close()
@@ -223,10 +222,6 @@ class NodeProbe:
             self.node.unread["gdrdrv's version"] = f"its ioctl: {error.strerror}"
         finally:
             file.close()
-
-
-def _create_context(device: Device, gpu: GpuFacts) -> None:
-    gpu.free_memory = device.free_memory()
 
 
 def _describe_library(library: Library) -> LibraryFacts:

@@ -107,7 +107,7 @@ class InstallCode(Code):
         "error",
         "GDRCopy cannot work on this platform",
         "# No install helps: it needs a discrete data-centre or RTX GPU under native Linux. Run jobs without it.",
-        "cuda",
+        "gdrcopy",
     )
     PERSISTENT_UNDER_MIG = Spec(
         "persistent-pins-under-mig",
