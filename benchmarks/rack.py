@@ -15,7 +15,7 @@ from pathlib import Path
 from pytest_gdrcopy.rack.copying import COPIES_ALONE, COPIES_TOGETHER, UNTIMED_COPIES
 
 COPY_SECONDS = (256 << 20) / 395e9  # as published for GH200 by cuMemcpyAsync
-ROUND_SECONDS = 0.02  # allowed for a round's exchange, its calls and its check of the data
+ROUND_SECONDS = 0.04  # for a round's exchange and its calls, which took 12 to 37 ms from four threads on an H200
 
 
 def main() -> None:

@@ -24,6 +24,7 @@ class Matrix:
         self.rounds = 0
         self.rows: list[Measurement] = []  # those of this rank's GPUs
         self.findings: list[tuple[Finding, set[Gpu]]] = []  # each with the GPUs that showed it
+        self._blamed: set[tuple[str, Gpu | Pair]] = set()
         self._mesh, self._copying, self._size, self._method, self._simulated = mesh, copying, size, method, simulated
 
     def measure(self) -> None:
@@ -44,7 +45,11 @@ class Matrix:
             rows |= self._pairs(kind, again, write, most)
             alone.update(pair for pairs in again for pair in pairs)
         self._keep(rows)
-        self.findings += [_finding(each, rows, alone) for each in _slow(rows) if each.gpu in self._mesh.devices]
+        for culprit in _slow(rows):
+            name = culprit.kind, culprit.pairs[0] if culprit.kind == "link" else culprit.gpu
+            if culprit.gpu in self._mesh.devices and name not in self._blamed:  # the first matrix to show it speaks
+                self._blamed.add(name)
+                self.findings.append(_finding(culprit, rows, alone))
 
     def _all_with_each(self, write: bool) -> None:
         """All write to one GPU, or read from it, each its own slice. That GPU gets the sum."""

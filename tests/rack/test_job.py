@@ -7,7 +7,7 @@ from pytest_gdrcopy.plugin.mpi.agreement import Disagreement, Greeting, check_gr
 from pytest_gdrcopy.plugin.mpi.hub import Hub
 from pytest_gdrcopy.plugin.mpi.launcher import Launch, find_launch
 from pytest_gdrcopy.plugin.mpi.merging import merge_ranks
-from pytest_gdrcopy.plugin.mpi.messages import REPORT, Closed, Left, Offer, Progress
+from pytest_gdrcopy.plugin.mpi.messages import REPORT, Closed, Farewell, Left, Offer, Progress
 from pytest_gdrcopy.rack.ranks import Absence, Exchanged
 from pytest_gdrcopy.results.facts import GpuFacts, NodeFacts
 from pytest_gdrcopy.results.report import Case, empty_report
@@ -57,6 +57,12 @@ def test_a_report_outlives_its_rank_and_goes_to_rank_0_alone():
 
     ((ranks, answer),) = hub.answers()
     assert (ranks, answer.exchanged) == ([0], Exchanged({0: "a", 1: "b"}, {2: Absence("", "did not stop")}))
+
+
+def test_a_rank_that_has_said_farewell_may_be_silent():
+    hub = hub_of((1, Closed("ended")), (2, Closed("ended")), (1, Farewell()))
+    hub.elapse(11)
+    assert [(member.parted, member.lost) for member in hub.members[1:]] == [(True, False), (False, True)]
 
 
 def test_the_innermost_launcher_counts(monkeypatch):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pytest_gdrcopy.rack.ranks import Absence, Exchanged
 
-from .messages import REPORT, Answer, Closed, Left, Offer, Progress
+from .messages import REPORT, Answer, Closed, Farewell, Left, Offer, Progress
 
 
 @dataclass
@@ -17,6 +17,7 @@ class Member:
     silent_for: float = 0
     gone: str | None = None  # why it will offer nothing more
     lost: bool = False  # it cannot be counted on to end MPI with us
+    parted: bool = False  # its last message has arrived
 
     def absence(self, stage: int) -> Absence | None:
         if left := self.left.get(stage):
@@ -47,11 +48,13 @@ class Hub:
                 member.stage, member.offer, member.left[message.stage] = message.stage + 1, None, message
             case Closed():
                 member.gone = message.reason
+            case Farewell():
+                member.parted = True
 
     def elapse(self, seconds: float) -> None:
         for member in self.members[1:]:
             member.silent_for += seconds
-            if member.silent_for > self._silence_limit and not member.lost:
+            if member.silent_for > self._silence_limit and not (member.lost or member.parted):
                 member.gone, member.lost = f"gave no sign of life for {self._silence_limit:g} s", True
 
     def give_up(self, reason: str) -> None:

@@ -55,6 +55,8 @@ def _agree(config: pytest.Config, job: MpiJob, link: Link, settings: Settings) -
     greetings: dict[int, Greeting] = job.agree_on(GREETING, Greeting(name, machine, terms_of(settings), policy))
     check_greetings(greetings, one_machine=simulates_a_fabric(settings))
     nodes = ranks_by_node(greetings)
+    if len(nodes) < 2 and (unseen := [fault for fault in settings.faults if fault.startswith("rack-")]):
+        raise pytest.UsageError(f"--gdr-fault={unseen[0]} shows only with two nodes or more")
     settings = replace(settings, node_number=list(nodes).index(name))
 
     seen = job.agree_on(DEALING, _gpus_to_test(settings) if len(nodes[name]) > 1 else None)

@@ -40,7 +40,7 @@ class Link:
         self._answers: queue.SimpleQueue[Answer] = queue.SimpleQueue()
         self._wake = threading.Event()
         self._stalled_for = self._root_silent_for = self._stopping_for = 0.0
-        self._closing = self._ended = False
+        self._closing = self._parting = self._parted = False
         self._thread = threading.Thread(target=self._serve, name="gdrcopy-mpi", daemon=True)
         self._thread.start()
 
@@ -82,7 +82,7 @@ class Link:
         while self._thread.is_alive():
             self.advance()
             self._thread.join(_BEAT)
-        if not self._ended:
+        if not self._parted:
             self._wire.abort(status)
         self._wire.finalize()
 
@@ -123,19 +123,20 @@ class Link:
             for rank in ranks[::-1]:
                 self._wire.send(rank, answer) if rank else self._answers.put(answer)
         others = [rank for rank, member in enumerate(hub.members) if rank and not member.lost]
-        if self._ended:
-            return not self._wire.is_busy or self._stopping_for > 2 * _STOP_LIMIT
         if self._closing and all(member.gone for member in hub.members):
-            self._ended = len(others) == self.size - 1
-            for rank in others if self._ended else []:
+            if len(others) < self.size - 1:
+                return True
+            for rank in [] if self._parting else others:
                 self._wire.send(rank, Farewell())
-            return not self._ended
+            self._parting = True
+            self._parted = all(member.parted for member in hub.members[1:]) and not self._wire.is_busy
+            return self._parted
         for rank in others if beat else []:
             self._wire.send(rank, Beat(self.stopping))
         return False
 
     def _follow(self, own: list[object], arrived: list[object], seconds: float, beat: bool) -> bool:
-        for message in [*own, self.progress] if beat and not self._ended else own:
+        for message in [*own, self.progress] if beat and not self._parting else own:
             self._wire.send(0, message)
         self._root_silent_for = 0 if arrived else self._root_silent_for + seconds
         for message in arrived:
@@ -145,10 +146,12 @@ class Link:
                 case Beat():
                     self.stopping |= message.stopping
                 case Farewell():
-                    self._ended = True
+                    self._parting = True
+                    self._wire.send(0, Farewell())
         if self._root_silent_for > self._silence_limit:
             self.stopping = True
             if self._closing or self._root_silent_for > self._silence_limit + _STOP_LIMIT:
                 print(f"--gdr-mpi: rank 0 gave no sign of life for {self._silence_limit:g} s", file=sys.__stderr__)
                 self._wire.abort(EXIT_STATUS["inconclusive"])
-        return self._ended
+        self._parted = self._parting and not self._wire.is_busy
+        return self._parted

@@ -60,4 +60,4 @@ class Beat(NamedTuple):
 
 
 class Farewell:
-    """From rank 0: the report is written, and every rank may end."""
+    """From rank 0 when the report is written, and then back. Nothing follows it, as MPI cannot end with one unread."""
