@@ -109,7 +109,7 @@ def test_ranks_that_cannot_agree_do_not_start(mpiexec, ranks, complaint):
 
 def test_a_world_that_is_not_the_launchers_is_refused(mpiexec):
     """Under plain srun, each rank would be a world of its own, and pass."""
-    as_srun = "env", "-i", f"PATH={os.defpath}", f"LD_LIBRARY_PATH={os.environ.get('LD_LIBRARY_PATH', '')}"
+    as_srun = "env", "-i", *(f"{name}={os.environ.get(name, '')}" for name in ("HOME", "PATH", "LD_LIBRARY_PATH"))
 
     result = mpiexec(CASES, 1, before=(*as_srun, "UCX_TLS=self,sm", "SLURM_PROCID=0", "SLURM_NTASKS=2"))
 
