@@ -202,9 +202,10 @@ def test_two_processes_write_only_their_own_memory(
     """Two processes with mappings on one GPU each read and write their own buffer."""
     ours = mapped(gpu, gdr, gpu_allocator, 4 * GPU_PAGE)
     theirs = mapped(gdr_peer.gpu, gdr_peer.gdr, gpu_allocator, 4 * GPU_PAGE)
+    when = "after another process wrote through its own mapping"
 
     assert_carries_data(theirs.buffer, theirs.mapping)
-    ours.assert_intact("after another process wrote through its own mapping")
+    assert_shows(ours.mapping, ours.content, when, CaseCode.WRONG_DATA)
     content = filled(theirs.buffer)
     assert_carries_data(ours.buffer, ours.mapping)
-    assert_shows(theirs.mapping, content, "after another process wrote through its own mapping")
+    assert_shows(theirs.mapping, content, when, CaseCode.WRONG_DATA)
