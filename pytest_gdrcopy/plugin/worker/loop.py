@@ -2,6 +2,7 @@
 
 import faulthandler
 import logging
+import pickle
 import signal
 import sys
 import threading
@@ -166,7 +167,7 @@ class WorkerLoop:
 
     def _send(self, message: object) -> None:
         flush_output()
-        self._channel.send(message)
+        self._channel.send_bytes(pickle.dumps(message))  # `send` sets up a pickler of its own each time
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
