@@ -26,8 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     if _is_asked_for(early_config.known_args_namespace) and "PYTEST_XDIST_WORKER" not in os.environ:
-        from .loading import load_reporting
+        from .loading import load_reporting, pause_the_collector
 
+        pause_the_collector(early_config)
         load_reporting(early_config)
 
 

@@ -183,6 +183,8 @@ class WorkerLoop:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         if call.excinfo:
             triage.hide_the_bindings_frames(call.excinfo)
+            if isinstance(call.excinfo.value, pytest.xfail.Exception) and in_suite(item):
+                call.excinfo.value.pytrace = False  # its reason says it all, and to format a traceback takes 30 ms
         report = yield
         if call.excinfo or not report.passed:
             self._explain(item, call.excinfo, report)
