@@ -38,7 +38,7 @@ SLICE = 64 + 37  # so that every core shares a cache line with its neighbours
 def test_a_kernel_sees_a_write_made_before_its_launch(gpu: Device, gdr: Connection) -> None:
     """A kernel reads what was just written through a mapping, and the mapping then shows what the kernel stored."""
     source, result = gpu.allocate(4 * KIB), gpu.allocate(4 * KIB)
-    into, out_of = gdr.pin(source).map(), gdr.pin(result).map()
+    into, out_of = (gdr.pin(buffer, GPU_PAGE).map(buffer.size) for buffer in (source, result))
     before = filled(source)
 
     with needing_a_kernel(), open_stream(gpu) as stream:
