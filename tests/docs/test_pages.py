@@ -13,7 +13,13 @@ from pytest_gdrcopy import cuda, fixtures, gdr, testing
 from ..running import run, run_suite
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", ROOT / "examples/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "examples/README.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 
 # The example opens the machine's own GPU and library, so the simulated ones take their names.
 ON_THE_SIMULATOR = """
