@@ -35,13 +35,17 @@ def can_use_fabric(node: NodeFacts, gpu: GpuFacts) -> bool:
 
 def fabric_problems(node: NodeFacts) -> Iterator[FabricProblem]:
     """Empty for a working fabric. A pod has no daemon and no node list of its own, which is no problem."""
-    for gpu in node.gpus:
-        if problem := _problem_of_gpu(gpu, node.imex is not None):
-            yield FabricProblem(*problem, gpu.ordinal)
+    of_gpus = [
+        FabricProblem(*problem, gpu.ordinal)
+        for gpu in node.gpus
+        if (problem := _problem_of_gpu(gpu, node.imex is not None))
+    ]
+    yield from of_gpus
     fabrics = [gpu.fabric for gpu in node.gpus if gpu.fabric]
     if node.imex is None:
         states = ", ".join(sorted({fabric.state for fabric in fabrics})) or "unread"
-        yield FabricProblem(FabricCode.NO_FABRIC, f"NVML gives no cluster UUID (fabric state: {states})")
+        if not of_gpus:  # a GPU that has yet to join has no cluster either
+            yield FabricProblem(FabricCode.NO_FABRIC, f"NVML gives no cluster UUID (fabric state: {states})")
         return
     cliques = {f"{fabric.cluster_uuid}.{fabric.clique}" for fabric in fabrics if fabric.cluster_uuid}
     if len(cliques) > 1:

@@ -20,7 +20,7 @@ SRCVERSIONS = {
     "2.6.0": ("C04BF558FD80E7BA6AC3F64", "0569F3F2055D013BAAB59FD"),
 }
 SAME_AS = {"2.5.1": "2.5.2"}  # which changed only the build
-_NEWEST = (2, 6)
+NEWEST_KNOWN = "2.6"
 
 # The first release with the defect, and the first one without it.
 _AFFECTED = {
@@ -40,7 +40,7 @@ def release_of(version: str | None, srcversion: str | None) -> str | None:
 
 
 def is_newer_than_known(driver: DriverFacts) -> bool:
-    return numbers(driver.version) > _NEWEST
+    return numbers(driver.version) > numbers(NEWEST_KNOWN)
 
 
 def defects_of(driver: DriverFacts) -> list[DefectCode]:

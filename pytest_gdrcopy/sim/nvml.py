@@ -73,7 +73,7 @@ class SimNvml:
         if not self._flavor.fabric:
             raise pynvml.NVMLError(pynvml.NVML_ERROR_NOT_SUPPORTED)
         info = pointer.contents
-        ctypes.memset(info.clusterUuid, 0xC1, 16)
+        ctypes.memset(info.clusterUuid, 0 if NodeFault.FABRIC_NOT_READY in self._faults else 0xC1, 16)
         info.state, info.cliqueId = 2 if NodeFault.FABRIC_NOT_READY in self._faults else 3, self._world.clique
         info.healthSummary = 2 if NodeFault.FABRIC_UNHEALTHY in self._faults else 1
         info.healthMask = 0x19A if NodeFault.FABRIC_UNHEALTHY in self._faults else 0x1AA

@@ -25,6 +25,20 @@ def test_a_fabric_that_nobody_asked_for_fails_nothing(fault):
     assert fault in codes(node) and codes(node, "error", "inconclusive") == []
 
 
+@pytest.mark.parametrize(
+    ("staged", "errors"),
+    [
+        ({"flavor": "fabric", "fault": "fabric-not-ready"}, {"fabric-not-ready"}),
+        ({"flavor": "fabric", "fault": "imex-daemon-not-ready"}, {"imex-daemon-not-ready"}),
+        ({"flavor": "pod", "gpus": 1, "mig": True, "change": fabric_info(state=1)}, set()),
+        ({"flavor": "pod"}, set()),
+        ({"flavor": "persistent"}, set()),
+    ],
+)
+def test_under_mpi_a_fabric_that_is_meant_to_work_must(staged, errors):
+    assert set(codes(examined(settings={"mpi": True}, **staged), "error")) == errors
+
+
 def test_a_pod_can_use_the_fabric_only_with_a_claim():
     without, claimed = examined("pod"), examined("pod-with-claim")
     assert [can_use_fabric(node.facts, node.facts.gpus[0]) for node in (without, claimed)] == [False, True]

@@ -9,6 +9,12 @@ from pytest_gdrcopy.results.facts import NodeFacts
 from .clue import Clue
 
 
+def is_meant_to_work(node: NodeFacts) -> bool:
+    """Whether the job was given a channel, or a GPU has yet to join. Then a test of the rack is about its fabric."""
+    unjoined = any(problem.code is FabricCode.FABRIC_NOT_READY for problem in fabric_problems(node))
+    return unjoined or bool(node.imex and node.imex.channels)
+
+
 def diagnose_fabric(node: NodeFacts, required: bool) -> Iterator[Clue]:
     could_have_one = any(gpu.fabric and "fabric-handles" in gpu.features for gpu in node.gpus)
     for code, evidence, gpu in fabric_problems(node):

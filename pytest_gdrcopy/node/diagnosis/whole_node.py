@@ -9,8 +9,7 @@ from pytest_gdrcopy.results.remedies import remedy_on
 
 from .clue import Clue, is_outside_cause
 from .defects import known_defects
-from .fabric import diagnose_fabric
-from .gpus import code_of_cuda_error as code_of_cuda_error
+from .fabric import diagnose_fabric, is_meant_to_work
 from .gpus import diagnose_gpu, why_cuda_is_unusable
 from .install import describe_install, unsupported_platform, why_gdrcopy_is_unusable
 
@@ -30,8 +29,7 @@ def diagnose(node: NodeFacts, settings: Settings) -> list[Finding]:
     clues += [Clue(*clue) for clue in describe_install(node, settings)]
     clues += known_defects(node)
     clues += on_gpus
-    # An MPI job that was given an IMEX channel is there to test the fabric.
-    clues += diagnose_fabric(node, settings.fabric_required or bool(settings.mpi and node.imex and node.imex.channels))
+    clues += diagnose_fabric(node, settings.fabric_required or (settings.mpi and is_meant_to_work(node)))
     return [finding_on(node, clue) for clue in clues] + diagnose_consumers(node, settings)
 
 
