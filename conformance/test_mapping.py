@@ -63,7 +63,7 @@ def assert_type(pin: Pin, expected: int | None, which: str) -> None:
 
 @quick
 @diagnoses(CaseCode.WRONG_PIN_INFO)
-def test_the_info_follows_the_mapping(pin: Pin) -> None:
+def test_the_info_follows_the_mapping(pin: Pin, gdr_target: Target) -> None:
     """`mapped` is set only between the map and the unmap, and the type and `wc_mapping` agree with it."""
     unmapped = {"mapped": False, "wc_mapping": False, "mapping_type": pin.info().mapping_type and MappingType.NONE}
     assert_state(pin, "before the map", **unmapped)
@@ -73,6 +73,8 @@ def test_the_info_follows_the_mapping(pin: Pin) -> None:
             assert kind != MappingType.NONE, "while it is mapped, the pin's mapping_type is NONE"
             assert_state(pin, f"with the mapping type {type_name(kind)}", wc_mapping=kind == MappingType.WC)
     assert_state(pin, "after the unmap", va=pin.address, mapped_size=SPAN, **unmapped)
+    with as_in_known_releases(gdr_target):
+        assert kind in (None, *MappingType), f"while it is mapped, the pin's mapping_type is {kind}, which is no type"
 
 
 def test_a_pin_can_be_mapped_again(pin: Pin, gpu_buffer: Buffer) -> None:
@@ -222,7 +224,7 @@ def test_a_type_that_the_platform_lacks_is_refused(
 ) -> None:
     """On x86-64, cached and device mappings are refused, and the pin can still be mapped by default."""
     what = f"on x86-64, a map of type {kind.name}"
-    with as_in_known_releases(gdr_target), unchanged(pin, gpu_buffer), refused(what, errno.ENOTSUP, errno.EINVAL):
+    with unchanged(pin, gpu_buffer), as_in_known_releases(gdr_target), refused(what, errno.ENOTSUP, errno.EINVAL):
         pin.map(mapping_type=kind)
 
 
