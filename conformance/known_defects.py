@@ -9,15 +9,16 @@ import pytest
 from pytest_gdrcopy.gdr import GdrError, Mapping, Pin
 from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.findings import Code, Defect
-from pytest_gdrcopy.results.releases import SRCVERSIONS
+from pytest_gdrcopy.results.releases import NEWEST_KNOWN
 from pytest_gdrcopy.results.versions import numbers
 from pytest_gdrcopy.symptoms.failures import ControlFailed
 from pytest_gdrcopy.target import Target
 
 
 def is_newer_than_known(target: Target) -> bool:
-    newest = max(numbers(release)[:2] for release in SRCVERSIONS)
-    return max(numbers(target.flavor.library_version), numbers(target.flavor.driver_version))[:2] > newest
+    return max(numbers(target.flavor.library_version), numbers(target.flavor.driver_version))[:2] > numbers(
+        NEWEST_KNOWN
+    )
 
 
 def as_in_known_releases(target: Target) -> AbstractContextManager[None]:

@@ -48,7 +48,8 @@ def test_overlapping_pins_each_show_their_own_range(
             assert_shows(mapping, content[offset : offset + size], when, CaseCode.WRONG_PAGES)
     if refusals := mappings.count(None):
         seen = f"gdr_map gave EAGAIN for {refusals} of {len(ranges)} overlapping pins"
-        _notes.findings.append(gdr_target.finding(DefectCode.OVERLAPPING_PINS, seen))
+        if not gdr_target.flavor.refuses_overlap:  # or the probe has already warned of it
+            _notes.findings.append(gdr_target.finding(DefectCode.OVERLAPPING_PINS, seen))
         pytest.xfail(f"known defect [{DefectCode.OVERLAPPING_PINS}]: {seen}")
 
 
