@@ -88,6 +88,8 @@ def _outcome_of(report: pytest.TestReport, notes: CaseNotes) -> Outcome | None:
         return "waived"
     if notes.blocked_by:
         return "blocked"
+    if not report.skipped or type(report) is not pytest.TestReport:
+        return None  # a user's test that will be run again, or one subtest of several
     return "tolerated" if hasattr(report, "wasxfail") else "not_applicable"
 
 

@@ -131,3 +131,17 @@ def test_eight_gpus_cost_no_more_contexts_each_than_one(tmp_path):
     each = contexts("--gdr-gpu=0")["0"]
     assert each <= 3, "the probe's, the worker's and the peer's"
     assert contexts() == dict.fromkeys("01234567", each)
+
+
+def test_a_failure_whose_teardown_is_interrupted_is_not_lost(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        HEADER + "@pytest.fixture\n"
+        "def slow(): yield; Path('failed').touch(); time.sleep(60)\n"
+        "@pytest.mark.gdr_parallel\n"
+        "def test_it(gdr, gdr_target, slow):\n"
+        "    assert gdr_target.gpu.ordinal == 0\n"
+        "    while not Path('failed').exists(): time.sleep(0.01)\n"
+        "    time.sleep(1); os.kill(os.getppid(), 2); time.sleep(60)\n"
+    )
+    result = run_suite(tmp_path, FOUR_GPUS, "--gdr-gpu=0,1", "--gdr-jobs=2", "test_it.py")
+    assert (result.report["verdict"], result.report["complete"], len(result.cases("failed"))) == ("fail", False, 1)

@@ -102,3 +102,21 @@ def test_a_peers_objects_are_context_managers_and_its_outcomes_are_errors(tmp_pa
     )
     result = run_suite(tmp_path, SIM, "test_it.py")
     assert result.status == 0, result
+
+
+def test_a_rerun_excuses_the_users_flaky_test_but_no_case_of_the_suite(tmp_path):
+    (tmp_path / "once.py").write_text(
+        "def pytest_runtest_call(item):\n    assert item.execution_count > 1, 'the first try'\n"
+    )
+    (tmp_path / "test_it.py").write_text("def test_it(gdr): pass\n")
+    result = run_suite(tmp_path, SIM, "-p", "once", "--reruns=1", REVOKES, "test_it.py", PYTHONPATH=".")
+    assert (result.status, result.report["verdict"]) == (1, "fail"), result
+    assert [case.partition("[")[0] for case in result.cases("passed")] == ["test_it.py::test_it"]
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+def test_a_skipped_subtest_does_not_decide_its_test(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\ndef test_it(gdr, subtests):\n    with subtests.test('one'): pytest.skip('not this one')\n"
+    )
+    assert run_suite(tmp_path, SIM, "test_it.py").case("test_it")["outcome"] == "passed"

@@ -94,3 +94,26 @@ def test_a_benchmark_and_a_property_reach_the_report_the_limits_and_the_baseline
     slower = run_suite(tmp_path, SIM, "test_it.py", "--gdr-baseline=before", "--gdr-policy=policy.toml", NAP="0.2")
     rules = {rule["id"]: rule["outcome"] for rule in slower.report["rules"]}
     assert rules == {"policy::limit[user:test_put]": "not_applicable", "baseline::user:test_put": "failed"}, slower
+
+
+def test_a_warning_of_a_module_that_only_the_worker_has(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import sys, types, warnings\n"
+        "def test_it(gdr):\n"
+        "    made = sys.modules['made'] = types.ModuleType('made')\n"
+        "    exec('class Odd(FutureWarning): pass', vars(made))\n"
+        "    warnings.warn('take care', made.Odd)\n"
+    )
+    result = run_suite(tmp_path, SIM, "test_it.py")
+    assert result.status == 0 and "FutureWarning: take care" in result.output, result
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_debuggers_on_two_gpus_take_turns(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n@pytest.mark.gdr_parallel\ndef test_it(gdr, gdr_target):\n    breakpoint()\n    pass\n"
+    )
+    replies = ["p 'on gpu' + str(gdr_target.gpu.ordinal)", "continue"] * 2
+    arguments = "--gdr-sim=fabric", "--gdr-gpu=0,1", "--gdr-jobs=2", "test_it.py"
+    ended, output = at_a_terminal(tmp_path, arguments, replies)
+    assert (ended, "on gpu0" in output, "on gpu1" in output) == (0, True, True), output

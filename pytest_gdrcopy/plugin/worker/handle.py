@@ -8,9 +8,10 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 from pytest_gdrcopy.hostmem import memory_file
-from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied
+from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied, ChildHung
 from pytest_gdrcopy.target import Target
 
+from .deadline import Deadline
 from .loop import SHOW_STACK, WorkerFiles
 from .messages import Retire, Retired
 
@@ -65,16 +66,17 @@ class WorkerHandle:
     def end(self) -> str | None:
         """Kill it, once it has retired if it was asked to. Returns what went wrong with that."""
         error, idle = None, False
+        deadline = Deadline(self.process.pid, self.target.settings.timeout)
         try:
             while self._retiring and not idle:
-                if isinstance(message := self.process.receive(self.target.settings.timeout), Retired):
+                if isinstance(message := self.process.receive(deadline.seconds), Retired):
                     error, idle = message.error, True
         except ChildDied as death:
-            error = None if death.cancelled else f"tearing down its fixtures, it {death}"
+            excused = death.cancelled or death.killed or (isinstance(death, ChildHung) and deadline.excuse())
+            error = None if excused else f"tearing down its fixtures, it {death}"
         finally:
-            if (
-                not idle
-            ):  # it may hold pins, and another process's last close of traditional ones can corrupt the kernel
+            # It may hold pins, and another process's last close of traditional ones can corrupt the kernel.
+            if not idle:
                 self.process.kill_descendants()
             self.process.send_signal(signal.SIGKILL)
         return error

@@ -31,6 +31,7 @@ class Lane:
         self.waiting: deque[Step] = deque()
         self.worker: WorkerHandle | None = None
         self.deadline: Deadline | None = None  # None while the worker is idle
+        self.wants_the_terminal = False
         self._run, self._serve, self._wants_peer = run, serve, wants_peer
         self._sent: deque[Step] = deque()
         self._warm = False
@@ -43,6 +44,10 @@ class Lane:
     @property
     def has_work_ahead(self) -> bool:
         return len(self._sent) > 2
+
+    @property
+    def has_the_terminal(self) -> bool:
+        return self._terminal is not None
 
     def suits(self, target: Target | None) -> bool:
         return self.worker is not None and (target is None or target.worker_key == self.worker.target.worker_key)
@@ -90,6 +95,12 @@ class Lane:
         except ChildDied as death:
             self._lose(worker, death)
 
+    def lend_the_terminal(self, worker: WorkerHandle) -> None:
+        """Until its case ends."""
+        self._terminal = self._terminal or TerminalLoan(worker.process.pid)
+        self.wants_the_terminal = False
+        worker.send(None)
+
     def release(self) -> WorkerHandle | None:
         """Give up the worker. The cases that it has not finished wait for the next one."""
         worker, self.worker, self.deadline, self._warm = self.worker, None, None, False
@@ -129,8 +140,7 @@ class Lane:
                 self._restart_the_clock(worker)
             case messages.Debugging():
                 deadline.lift()
-                self._terminal = self._terminal or TerminalLoan(worker.process.pid)
-                worker.send(None)
+                self.wants_the_terminal = True
 
     def _lose(self, worker: WorkerHandle, death: ChildDied) -> None:
         log.debug("the worker of %s %s", worker.target.id, death)
@@ -163,6 +173,7 @@ class Lane:
         self.deadline = Deadline(worker.process.pid, self._run.settings.timeout) if self._sent else None
 
     def _take_the_terminal_back(self) -> None:
+        self.wants_the_terminal = False
         if self._terminal:
             self._terminal.end()
             self._terminal = None

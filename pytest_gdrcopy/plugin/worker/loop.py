@@ -234,10 +234,10 @@ class WorkerLoop:
     def pytest_warning_recorded(self, warning_message: warnings.WarningMessage) -> None:
         if not self._listening:  # pluggy replays the run's earlier warnings to a new plugin
             return
-        # A class that was defined in a test cannot be pickled, so send its nearest base that can.
-        category = next(base for base in warning_message.category.__mro__ if "<" not in base.__qualname__)
+        # By name: the pytest process may lack the class, or be unable to import its module.
+        names = [(base.__module__, base.__qualname__) for base in warning_message.category.__mro__]
         self._send(
-            messages.Warned(str(warning_message.message), category, warning_message.filename, warning_message.lineno)
+            messages.Warned(str(warning_message.message), names, warning_message.filename, warning_message.lineno)
         )
 
 

@@ -34,7 +34,7 @@ class Reported(NamedTuple):
 
 class Warned(NamedTuple):
     text: str
-    category: type[Warning]
+    categories: list[tuple[str, str]]  # the module and name of its class and of each base
     filename: str
     line: int
 

@@ -55,6 +55,9 @@ class Pool:
         self._allow_for_a_pause(waiting_from)
         for lane, worker in busy:
             lane.receive(worker)
+        for lane, worker in busy:  # one debugger at a time; the others wait
+            if lane.wants_the_terminal and not any(other.has_the_terminal for other, _ in busy if other is not lane):
+                lane.lend_the_terminal(worker)
 
     def _hand_out(self) -> None:
         lanes = self._lanes.values()

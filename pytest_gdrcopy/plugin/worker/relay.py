@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import sys
 import warnings
 from typing import Any, Literal
 
@@ -35,6 +36,11 @@ class CaseReporter:
         match event:
             case Reported(data, notes):
                 report = config.hook.pytest_report_from_serializable(config=config, data=data)
+                if report.outcome not in ("passed", "failed", "skipped"):  # as pytest-rerunfailures' "rerun"
+                    if in_suite(self._item):
+                        report.outcome = "failed"  # a race that shows once is a defect
+                    else:
+                        notes.findings, notes.blocked_by = [], None
                 if notes.blocked_by:
                     cause = notes.findings[-1]
                     reason = f"blocked by {headline(cause)}: {cause.evidence}"
@@ -47,8 +53,10 @@ class CaseReporter:
                 self._log(report, CaseNotes(blocked_by=cause.code))
             case Died():
                 self._died(event)
-            case Warned():
-                warning = {"warning_message": warnings.WarningMessage(*event), "location": None}
+            case Warned(text, categories, filename, line):
+                known = filter(None, (getattr(sys.modules.get(module), name, None) for module, name in categories))
+                message = warnings.WarningMessage(text, next(known), filename, line)
+                warning = {"warning_message": message, "location": None}
                 config.hook.pytest_warning_recorded.call_historic(
                     kwargs={**warning, "when": "runtest", "nodeid": self._item.nodeid}
                 )

@@ -51,7 +51,7 @@ class Runner:
         except (session.Failed, session.Interrupted):
             self._pool.stop(gently=True)
             raise
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, pytest.exit.Exception):
             self._pool.stop(gently=False)
             self._report_what_has_finished()
             raise
@@ -84,7 +84,8 @@ class Runner:
 
     def _report_what_has_finished(self) -> None:
         """A failure on a GPU that was ahead of the others must not be lost with the run."""
-        for step in [step for step in self._started.values() if step.done]:
+        for step in [step for step in self._started.values() if step.done or step.has_failed]:
+            step.done = True
             step.item.ihook.pytest_runtest_logstart(nodeid=step.item.nodeid, location=step.item.location)
             with suppress(pytest.exit.Exception):
                 self._report(step)

@@ -60,6 +60,10 @@ class Step:
     events: deque[Event] = field(default_factory=deque)  # they wait here until it is this case's turn to be reported
     done: bool = False
 
+    @property
+    def has_failed(self) -> bool:
+        return any(isinstance(event, Reported) and event.report["outcome"] == "failed" for event in self.events)
+
     def end(self, event: Event) -> None:
         self.events.append(event)
         self.done = True
