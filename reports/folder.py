@@ -3,6 +3,7 @@
 import errno
 import fcntl
 import os
+import re
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -28,6 +29,8 @@ class _Author(msgspec.Struct):
     node: _Node
     other_nodes: list[msgspec.Raw]
     command: str
+    verdict: str
+    started: str | None
 
 
 def claim(folder: Path, node_name: str) -> ExitStack:
@@ -48,12 +51,17 @@ def claim(folder: Path, node_name: str) -> ExitStack:
 
 
 def _author_of(path: Path) -> str | None:
-    """None for a report that is absent, damaged, anonymized, or about other hosts than the one that wrote it."""
+    """None for a report that is absent, damaged, or about other hosts than the one that wrote it.
+
+    An anonymized one could be anybody's, so it has a name of its own if it failed.
+    """
     with suppress(OSError, ValueError, msgspec.DecodeError):
         report = msgspec.json.decode(path.read_bytes(), type=_Author)
         node = report.node
         if node.hostname and not report.other_nodes and "--tx" not in report.command:
             return values.node_name(node.hostname if node.name == f"sim-{node.simulation}" else node.name)
+        if not node.hostname and report.verdict == "fail":
+            return "anonymous-" + re.sub("[^0-9]", "", report.started or "")[:14]
     return None
 
 

@@ -10,9 +10,16 @@ from pytest_gdrcopy.options.parsing import Given, OptionError, parse_settings, p
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.options.table import OPTIONS, Option
 
+_LISTINGS = "collectonly", "help", "version", "markers", "showfixtures", "show_fixtures_per_test", "cacheshow"
+
 
 def typed_options(config: pytest.Config) -> list[Option]:
     return [option for option in OPTIONS.values() if _typed(config, option) is not None]
+
+
+def only_lists(config: pytest.Config) -> bool:
+    """Whether pytest was asked to show something, and will run no test."""
+    return any(getattr(config.known_args_namespace, name, None) for name in _LISTINGS)
 
 
 def command_of(config: pytest.Config) -> str:

@@ -67,7 +67,7 @@ class SuiteModule(ImportedModule):
     def load(self) -> ModuleType:
         """With the fixtures in the module, a project's own `gpu` cannot take the place of ours."""
         module, fixtures = map(importlib.import_module, (f"{PACKAGE}.{self.path.stem}", "pytest_gdrcopy.fixtures"))
-        for name in fixtures.__all__:
+        for name in () if self.config.option.showfixtures else fixtures.__all__:  # --fixtures crashes on such twins
             vars(module).setdefault(name, getattr(fixtures, name))
         return module
 

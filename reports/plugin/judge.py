@@ -7,6 +7,7 @@ import pytest
 
 from pytest_gdrcopy.bench.analysis import analyse
 from pytest_gdrcopy.node.consumers.verdicts import consumer_rows
+from pytest_gdrcopy.plugin.arguments import only_lists
 from pytest_gdrcopy.plugin.notes import message_of, notes_of, tolerate
 from pytest_gdrcopy.plugin.run import Run
 from pytest_gdrcopy.results.codes.speed import SpeedCode
@@ -38,9 +39,7 @@ class Judge:
         self._report: Report | None = None
         self._concluded = False
         self._explained: set[str] = set()  # the failed tests that a finding speaks for
-        self._judging = not any(
-            config.getoption(o, False) for o in ("collectonly", "showfixtures", "show_fixtures_per_test")
-        )
+        self._judging = not (only_lists(config) or config.option.collectonly)
 
     def pytest_sessionstart(self) -> None:
         self._benchmarks.start()

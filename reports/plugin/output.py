@@ -12,7 +12,7 @@ import pytest
 
 from pytest_gdrcopy.options.naming import own_node_name
 from pytest_gdrcopy.plugin import compat
-from pytest_gdrcopy.plugin.arguments import command_of, peek
+from pytest_gdrcopy.plugin.arguments import command_of, only_lists, peek
 from pytest_gdrcopy.plugin.mpi.launcher import find_launch
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Finding
@@ -34,8 +34,8 @@ class Output:
         self._started = time.time()
         self._folder: Path | None = None
         self._written = False
-        folder, arguments = peek(config, "report"), config.known_args_namespace
-        if not isinstance(folder, str) or arguments.collectonly or arguments.help:
+        folder = peek(config, "report")
+        if not isinstance(folder, str) or only_lists(config):
             return
         if peek(config, "mpi") and (launch := find_launch()) and launch.rank:
             return  # rank 0 writes for all

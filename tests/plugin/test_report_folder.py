@@ -53,3 +53,16 @@ def test_another_nodes_report_is_set_aside(tmp_path):
 def test_the_folder_can_be_named_after_the_node(tmp_path):
     run_suite(tmp_path, "--gdr-report=all/{node}", "--gdr-level=wrong", SLURMD_NODENAME="n7")
     assert json.loads((tmp_path / "all/n7/report.json").read_text())["node"]["name"] == "n7"
+
+
+def test_an_anonymous_failure_is_set_aside(tmp_path):
+    first = run_suite(tmp_path, *ONE_CASE, "--gdr-fault=write-loses-the-tail", "--gdr-anonymize").report
+    assert run_suite(tmp_path, *ONE_CASE, "--gdr-anonymize").report["verdict"] == "pass"
+    assert [json.loads(file.read_text()) for file in tmp_path.glob("out/*/report.json")] == [first]
+
+
+@pytest.mark.parametrize("listing", ["--fixtures", "--fixtures-per-test", "--markers"])
+def test_a_listing_leaves_the_last_report_alone(tmp_path, passed, listing):
+    shutil.copytree(passed, tmp_path / "out")
+    result = run_suite(tmp_path, *ONE_CASE, listing)
+    assert (result.status, result.report["verdict"]) == (0, "pass"), result
