@@ -1,18 +1,24 @@
 """Consumers: each program's way of loading the library, its version rule and its calls, replayed."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Library, Mapping, Pin, PinFlags
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.node.consumers.judging import ConsumerFails, deciding_copies, library_of, obstacles
+from pytest_gdrcopy.node.consumers.judging import (
+    ConsumerFails,
+    Obstacle,
+    deciding_copies,
+    library_of,
+    obstacles,
+    overlapping_pins,
+)
 from pytest_gdrcopy.node.consumers.programs import DRIVER_VERSION, INFO, PIN_V2
 from pytest_gdrcopy.requirements import FORCE_PCIE
 from pytest_gdrcopy.results.codes.cases import CaseCode
-from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.findings import Defect
 from pytest_gdrcopy.target import Target
 from pytest_gdrcopy.units import GPU_BLOCK, GPU_PAGE, MIB, round_up
@@ -42,6 +48,13 @@ class Replay(NamedTuple):
 Connect = Callable[[], Replay]
 
 
+def give_up(name: str, causes: list[Obstacle], target: Target) -> NoReturn:
+    """Only a consumer that is required fails the run."""
+    if name not in target.settings.consumers:
+        pytest.xfail("; ".join(map(str, causes)))
+    raise ConsumerFails(causes)
+
+
 @pytest.fixture
 def theirs(request: pytest.FixtureRequest, gdr_library: Library, _gpu_session: GpuSession) -> Connect:
     """Connects as the consumer would: through the library that the loader gives it, whichever is under test."""
@@ -50,9 +63,7 @@ def theirs(request: pytest.FixtureRequest, gdr_library: Library, _gpu_session: G
     def connect() -> Replay:
         copies = deciding_copies(name, target.node)
         if causes := obstacles(copies, target.node, target.flavor):
-            if name not in target.settings.consumers:
-                pytest.xfail("; ".join(map(str, causes)))
-            raise ConsumerFails(causes)
+            give_up(name, causes, target)
         found, calls = library_of(copies[0], target.node), copies[0].calls
         library = _gpu_session.library(found.path if found else None)
         connection = library.open(target.flavor.backend)
@@ -88,7 +99,7 @@ def test_ucx(gpu: Device, theirs: Connect, gdr_target: Target) -> None:
     replay = theirs()
     for buffer in [unaligned_buffer(gpu, size) for size in (700, 3000, 100_000)]:
         if not (mapping := map_overlapping(pin_rounded_out(replay, buffer), gdr_target)):
-            pytest.xfail(f"UCX maps overlapping pins, which the known defect [{DefectCode.OVERLAPPING_PINS}] refuses")
+            give_up("ucx", [overlapping_pins(deciding_copies("ucx", gdr_target.node)[0])], gdr_target)
         replay.check_info(mapping.pin)
         for at, size in (0, buffer.size), (1, 1), (3, 61), (buffer.size - 9, 9):
             check_copy(buffer, mapping, at, size)

@@ -113,9 +113,7 @@ def test_only_a_real_node_is_searched_unasked(tmp_path, monkeypatch):
     assert [copy.path for copy in real.consumers.installed][:2] == list(map(str, paths))
     rows = consumer_rows(examined("dmabuf").facts, None, frozenset())
     assert {(row.path, row.basis) for row in rows} == {(None, "replayed")}
-    assert (
-        next(describe_consumers(rows)) == "consumers not found here, whose replays pass: ucx, nccl, libfabric, nvshmem"
-    )
+    assert next(describe_consumers(rows)) == "consumers not found here, which would work: ucx, nccl, libfabric, nvshmem"
 
 
 @pytest.mark.parametrize(("required", "found"), [(["ucx"], ["consumer-search-unfinished"]), ([], [])])
@@ -140,3 +138,17 @@ def test_an_abort_is_in_the_verdict_line_and_fails_a_run_that_requires_it(tmp_pa
 
     required = run_suite(tmp_path, *options, "--gdr-consumers=nccl")
     assert (required.status, required.codes("error")) == (1, ["consumer-fails"])
+
+
+@pytest.mark.parametrize("name", ["libnccl.so.2", "notes.txt"])
+def test_a_named_file_that_is_no_consumer_is_not_passed_over(tmp_path, name):
+    (tmp_path / name).write_text("not a library")
+    node, _ = scanned("persistent", tmp_path / name)
+    assert name in finding(node, "consumer-search-unfinished").evidence
+
+
+def test_a_required_ucx_fails_where_overlapping_pins_are_refused(tmp_path):
+    rows = {row.name: row for row in consumer_rows(examined("dynamic-bar1").facts, None, frozenset())}
+    assert (rows["ucx"].verdict, rows["nccl"].verdict) == ("fails", "works")
+    result = run_suite(tmp_path, "--gdr-sim=dynamic-bar1", "--gdr-consumers=ucx", "conformance/test_consumers.py")
+    assert (result.status, result.codes("error")) == (1, ["consumer-fails"]), result

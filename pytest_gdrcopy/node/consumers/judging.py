@@ -10,13 +10,12 @@ from pytest_gdrcopy.results.codes.defects import DefectCode
 from pytest_gdrcopy.results.consumers import InstalledConsumer, OwnLibrary
 from pytest_gdrcopy.results.facts import Flavor, LibraryFacts, NodeFacts
 from pytest_gdrcopy.results.findings import Defect
+from pytest_gdrcopy.results.releases import NEWEST_KNOWN
 from pytest_gdrcopy.results.remedies import gdrdrv
 from pytest_gdrcopy.results.remedies.library import install as install_library
-from pytest_gdrcopy.results.versions import at_least
+from pytest_gdrcopy.results.versions import at_least, numbers
 
 from .programs import CONSUMERS, DRIVER_VERSION, INFO, OLD_INFO, current_release, title_of
-
-_AFTER_THE_LAST_KNOWN = "2.7"
 
 
 class Obstacle(NamedTuple):
@@ -108,7 +107,12 @@ def _foresee(copy: InstalledConsumer, node: NodeFacts, flavor: Flavor) -> Obstac
         if version and not at_least(version, program.least_version):
             reason = f"needs {part} {program.least_version}, and finds {version}"
             return Obstacle(copy, reason, upgrade(node, program.least_version))
-    return None
+    return overlapping_pins(copy) if copy.name == "ucx" and flavor.refuses_overlap else None
+
+
+def overlapping_pins(copy: InstalledConsumer) -> Obstacle:
+    defect = DefectCode.OVERLAPPING_PINS
+    return Obstacle(copy, f"maps overlapping pins, which the known defect [{defect}] refuses", defect.spec.remedy)
 
 
 def _mismatch(copy: InstalledConsumer, library: LibraryFacts | OwnLibrary) -> Obstacle | None:
@@ -119,7 +123,7 @@ def _mismatch(copy: InstalledConsumer, library: LibraryFacts | OwnLibrary) -> Ob
         built = "2.4 or later" if INFO in copy.calls else "a release before 2.4"
         return Obstacle(copy, f"was built on {built}, and refuses {given}", remedy)
     # A library that is newer than we know may have functions that we do not look for.
-    is_known = not at_least(library.version, _AFTER_THE_LAST_KNOWN)
+    is_known = numbers(library.version)[:2] <= numbers(NEWEST_KNOWN)[:2]
     missing = ", ".join(call for call in copy.calls if call not in library.symbols and (is_known or call in FUNCTIONS))
     if missing and copy.binding == "lazy":
         return Obstacle(copy, f"will die on the undefined symbol {missing}, which {given} lacks", remedy, True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -72,6 +73,8 @@ class ConsumerScan:
         seen: set[object] = set()
         for place in self._settings.scan:
             try:
+                if os.path.isfile(place) and not any(_consumers_among([Path(place)], set())):
+                    channel.send(f"--gdr-scan: {place}: not the library of a consumer that we know, or unreadable")
                 for copy in _consumers_among(files_under(place), seen):
                     copy.named = True
                     if self._simulated:

@@ -46,12 +46,12 @@ def describe_consumers(rows: Sequence[Consumer]) -> Iterator[str]:
     ]:
         yield f"consumers that work: {', '.join(working)}"
     if absent := [row.name for row in rows if row.verdict == "works" and not row.path]:
-        yield f"consumers not found here, whose replays pass: {', '.join(absent)}"
+        yield f"consumers not found here, which would work: {', '.join(absent)}"
     for row in rows:
         if row.verdict == "fails" and (row.path or row.required):
             yield f"consumer {row.name} ({row.basis or 'replayed'}): {row.detail}"
     if hindered := [row.name for row in rows if row.verdict == "fails" and not (row.path or row.required)]:
-        yield f"consumers not found here, whose replays fail: {', '.join(hindered)}"
+        yield f"consumers not found here, which would fail: {', '.join(hindered)}"
 
 
 def _row(node: NodeFacts, name: str, cases: Sequence[Case] | None, required: bool) -> Consumer:
@@ -62,8 +62,8 @@ def _row(node: NodeFacts, name: str, cases: Sequence[Case] | None, required: boo
     row.version, row.path = copy.version, copy.path or None
     basis: Basis = "run" if copy.trials else "read" if copy.path else "replayed"
     worst = min(cases or (), key=lambda case: GRAVEST_FIRST.index(case.outcome), default=None)
-    failed = worst is not None and worst.outcome in ("failed", "waived", "tolerated")
     # A required one whose case did not fail stays untested: that fails its rule, and nothing else would.
+    failed = worst is not None and worst.outcome in ("failed", "waived", *(() if required else ("tolerated",)))
     if obstacle and (failed or cases is None or (copy.path and not required)):
         row.verdict, row.basis, row.detail = "fails", basis, str(obstacle)
     elif worst and failed:
