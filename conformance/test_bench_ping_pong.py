@@ -22,7 +22,7 @@ pytestmark = [pytest.mark.gdr_benchmark, pytest.mark.parametrize("payload", [0, 
 
 
 @contextmanager
-def needing_a_kernel(bench: Bench) -> Iterator[None]:
+def needing_an_answer(bench: Bench) -> Iterator[None]:
     try:
         yield
     except KernelUnavailable as error:
@@ -37,7 +37,7 @@ def measure(bench: Bench, name: str, mailbox: Buffer, mapping: Mapping | None, s
     source = bench.allocate_host(size) if size else None
     if source:
         filled(source)
-    with needing_a_kernel(bench):
+    with needing_an_answer(bench):
         timing = time_ping_pong(mailbox, mapping, source, 2 * bench.seconds)
     if source:  # only now: data is not promised to reach a running kernel before the flag that follows it
         assert_same(mailbox.read(size, PAYLOAD_AT), source.read(), what="the payload")
@@ -64,7 +64,7 @@ def test_the_gpu_as_producer(bench: Bench, payload: int) -> None:
     """A kernel writes a flag, alone or after a payload; the CPU reads the payload and answers, both through GDRCopy."""
     mailbox = bench.allocate(PAYLOAD_AT + payload, to_map=True)
     mapping, received = bench.map(mailbox), bench.allocate_host(payload) if payload else None
-    with needing_a_kernel(bench):
+    with needing_an_answer(bench):
         timing, last = time_gpu_producer(mailbox, mapping, received, 2 * bench.seconds)
     expected = last.to_bytes(4, sys.byteorder) * (payload // 4)
     assert_same(mapping.read(payload, PAYLOAD_AT), expected, what="the last payload")

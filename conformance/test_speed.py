@@ -27,6 +27,7 @@ from .kernels import Record, needing_a_kernel
 from .support import quick
 
 pytestmark = [quick, alone()]
+_TRIES = 4
 FAST_WRITES = Requirement("write-combined or cached mappings", lambda t: t.flavor.mapping_type in ("wc", "cache"))
 FAST_READS = Requirement(
     "cached mappings, or x86-64's streaming loads",
@@ -46,24 +47,39 @@ def test_reads_are_fast(gdr_target: Target, gpu: Device, gdr: Connection, _recor
     _record(check_rate(gdr_target, gpu, gdr, READ, SpeedCode.SLOW_READS))
 
 
-def test_a_small_write_arrives_promptly(gdr_target: Target, gpu: Device, gdr: Connection, _record: Record) -> None:
-    """A flag that is written through a mapping reaches a running kernel as promptly as one in host memory."""
+def paired_trips(gpu: Device, gdr: Connection) -> PairedTrips:
+    """Flags go through host memory and through a mapping by turns, so the mapping has the even ones."""
     mailbox = gpu.allocate(GPU_PAGE)
     mapping = gdr.pin(mailbox).map()
     in_host, reply = (gpu.allocate(4096, Allocator.PINNED_HOST) for _ in range(2))
-
     with (
-        needing_a_kernel(),
         resident_kernel(gpu, in_host, reply, 0, lifetime_for(ANSWER_TIMEOUT), other_mailbox=mailbox),
         Trips((flag_in(in_host), flag_in(mailbox, mapping)), Copy(source=reply.address)) as trips,
     ):
         try:
             sample(trips, 0, least=2)  # the launch, and the first touch of each page
-            times = PairedTrips.taken(trips)
+            return PairedTrips.taken(trips)
         except NoAnswer as error:
             if error.sequence % 2 == 0 and word_in(mapping) != error.sequence:
                 raise Defect(SpeedCode.LATE_WRITES, f"{error}, as it never reached the GPU's memory") from None
             raise
+
+
+def paired_trips_with_retries(target: Target, gpu: Device, gdr: Connection) -> PairedTrips:
+    """A job that is suspended can lose a flag too, but not the mapping's every time."""
+    for _ in range(_TRIES):
+        try:
+            return paired_trips(gpu, gdr)
+        except NoAnswer as error:
+            if error.sequence % 2 or target.gpu.other_processes:
+                raise
+    raise Defect(SpeedCode.LATE_WRITES, f"{_TRIES} kernels in a row saw flags in host memory, and missed a mapped one")
+
+
+def test_a_small_write_arrives_promptly(gdr_target: Target, gpu: Device, gdr: Connection, _record: Record) -> None:
+    """A flag that is written through a mapping reaches a running kernel as promptly as one in host memory."""
+    with needing_a_kernel():
+        times = paired_trips_with_retries(gdr_target, gpu, gdr)
 
     found = times.lateness()
     seen = (

@@ -112,3 +112,36 @@ def test_after_a_time_out_the_workers_forks_die_first(tmp_path):
     result = run_suite(tmp_path, SIM, "test_it.py", "--gdr-timeout=1")
     assert "in test_it" in result.case("test_it")["details"], result
     assert not (tmp_path / "outlived").exists()
+
+
+@pytest.mark.parametrize("number", ["SIGKILL", "SIGSTOP"])
+def test_a_signal_to_a_worker_that_has_finished_fails_nothing(tmp_path, number):
+    (tmp_path / "test_it.py").write_text(
+        "import os, pytest, signal\n"
+        "@pytest.mark.gdr_parallel\n"
+        "def test_it(gdr, record_property): record_property('pid', os.getpid())\n"
+    )
+    (tmp_path / "conftest.py").write_text(
+        "import os, signal\n"
+        "def pytest_runtest_logreport(report):\n"
+        "    global pid\n"
+        "    pid = dict(report.user_properties).get('pid')\n"
+        f"def pytest_runtest_logfinish(nodeid):\n    if 'test_it' in nodeid: os.kill(pid, signal.{number})\n"
+    )
+    result = run_suite(tmp_path, SIM, "test_it.py", "--gdr-timeout=2")
+    assert (result.status, result.codes("error")) == (0, []), result
+
+
+@pytest.mark.parametrize(
+    ("lost", "outcome"), [([2] * 9, "failed"), ([2, 3], "not_applicable")], ids=["the-mappings", "either"]
+)
+def test_a_kernel_that_misses_only_mapped_flags_is_no_busy_gpu(tmp_path, lost, outcome):
+    (tmp_path / "losing.py").write_text(
+        "from pytest_gdrcopy.bench.pingpong import NoAnswer\n"
+        f"lost = {lost}\n"
+        "def lose(*_): raise NoAnswer(lost.pop(0))\n"
+        "def pytest_runtest_call(item): item.module.paired_trips = lose\n"
+    )
+    case = "conformance/test_speed.py::test_a_small_write_arrives_promptly"
+    result = run_suite(tmp_path, SIM, case, "-p", "losing", PYTHONPATH=".")
+    assert result.case("test_a_small_write")["outcome"] == outcome, result
