@@ -112,16 +112,9 @@ static PyObject *move(PyObject *self, PyObject *args) {
     return PyLong_FromLong(guarded(move_words, &c));
 }
 
-static PyObject *copy(PyObject *self, PyObject *args) {
-    struct copy c = {0};
-    if (!PyArg_ParseTuple(args, "KKKKK", &c.function, &c.handle, &c.to, &c.from, &c.size)) return NULL;
-    return PyLong_FromLong(guarded(copy_once, &c));
-}
-
 static PyMethodDef methods[] = {
     {"under_one_guard", under_one_guard, METH_O, NULL},
     {"move", move, METH_VARARGS, NULL},
-    {"copy", copy, METH_VARARGS, NULL},
     {NULL},
 };
 

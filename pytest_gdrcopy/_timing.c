@@ -210,9 +210,7 @@ static PyMethodDef methods[] = {
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_timing", NULL, -1, methods};
 
 PyMODINIT_FUNC PyInit__timing(void) {
-    PyObject *native = PyImport_ImportModule("pytest_gdrcopy._native");
-    Py_XDECREF(native);
-    if (!native || !(guarded = (guarded_fn)PyCapsule_Import(GUARD_CAPSULE, 0))) return NULL;
+    if (!(guarded = (guarded_fn)import_guard(GUARD_CAPSULE))) return NULL;
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddIntMacro(module, NO_ANSWER) < 0 || PyModule_AddIntMacro(module, EVICTION_FAILED) < 0))
         Py_CLEAR(module);

@@ -68,8 +68,3 @@ def versions(node: NodeFacts) -> dict[str, str]:
         "VBIOS": ", ".join(sorted({gpu.vbios for gpu in node.gpus if gpu.vbios})),
     }
     return {name: version or UNKNOWN for name, version in found.items()}
-
-
-def cluster_uuids(node: NodeFacts) -> list[str]:
-    fabrics = [gpu.fabric for gpu in node.gpus if gpu.fabric]
-    return sorted({fabric.cluster_uuid.lower() for fabric in fabrics if fabric.cluster_uuid})
