@@ -18,7 +18,7 @@ def anonymize(loaded: LoadedReports, missing: Iterable[str]) -> dict[str, str]:
     clusters = _numbered("cluster", (gpu.cluster_uuid for run in runs for gpu in run.gpus if gpu.cluster_uuid))
     addresses = _numbered("address", (one for listed in {run.imex_node_list for run in runs} for one in listed or ()))
     # A fleet shows one node's evidence for each cause, so only those nodes' serial numbers can be in its text.
-    counted = [run for run in runs if not (run.superseded or run.expired)]
+    counted = [run for run in runs if run.counts]
     examples = {(cause.key, cause.weight): run for run in reversed(counted) for cause in run.causes}
     secrets = {word.lower(): HIDDEN for run in set(examples.values()) for word in _identifiers(run)}
     for host, name in [*hosts.items(), *((host.lower(), name) for host, name in absent.items())]:

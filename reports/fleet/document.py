@@ -37,6 +37,10 @@ class Run:
     not_retested: str | None = None  # why no later run sets its failure aside
     page: str | None = None  # the address of its report.html, from the fleet's folder
 
+    @property
+    def counts(self) -> bool:
+        return not (self.superseded or self.expired)
+
 
 @dataclass
 class Damaged:
@@ -157,7 +161,7 @@ class Fleet:
         return self.verdict.upper() + (f" ({', '.join(marks)})" if marks else "")
 
     def counted_runs(self) -> list[Run]:
-        return [run for run in self.runs if not (run.superseded or run.expired)]
+        return [run for run in self.runs if run.counts]
 
     def slow_nodes(self) -> dict[str, list[Outlier]]:
         """The slowest first."""

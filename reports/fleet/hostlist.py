@@ -63,17 +63,17 @@ def expand(text: str) -> list[str]:
 def missing_hosts(expected: Sequence[str], reported: Iterable[str]) -> list[str]:
     """Those that did not report. A name with no domain matches one with a domain, if only one could."""
     names = {name.lower() for name in reported}
-    short_names = {_short(name) for name in names}
-    namesakes = Counter(_short(host) for host in {host.lower() for host in expected})
+    short_names = {short_name(name) for name in names}
+    namesakes = Counter(short_name(host) for host in {host.lower() for host in expected})
 
     def has_reported(host: str) -> bool:
-        short = _short(host)
+        short = short_name(host)
         return host in names or (namesakes[short] == 1 and short in (short_names if host == short else names))
 
     return [host for host in expected if not has_reported(host.lower())]
 
 
-def _short(host: str) -> str:
+def short_name(host: str) -> str:
     label = host.partition(".")[0]
     return host if label.isdigit() else label  # an address has no domain
 

@@ -34,7 +34,7 @@ def supersede(runs: Sequence[NodeRun]) -> None:
         for run, time in times.items():
             gaps = []
             for later in newest_first:
-                if times[later] > time and _is_same_machine(run, later):
+                if times[later] > time and run.kind == later.kind:
                     gaps.append(next(_gaps(run, later), None))
                     if gaps[-1] is None:
                         run.superseded = True
@@ -44,15 +44,18 @@ def supersede(runs: Sequence[NodeRun]) -> None:
 
 
 def _is_same_machine(earlier: NodeRun, later: NodeRun) -> bool:
-    """Containers on different machines can share a host name, but not a GPU. A repair may swap some GPUs."""
+    """Containers on different machines can share a host name, but not a GPU or a serial. A repair may swap GPUs."""
     then, now = ({gpu.uuid for gpu in run.gpus if gpu.uuid} for run in (earlier, later))
-    return earlier.kind == later.kind and (not then or bool(then & now))
+    same_server = earlier.serial and earlier.serial == later.serial and all(gpu.pci_address for gpu in earlier.gpus)
+    return bool(not then or then & now or same_server)
 
 
 def _gaps(earlier: NodeRun, later: NodeRun) -> Iterator[str]:
     """What keeps the later run from taking the earlier one's place."""
     then, now = earlier.coverage, later.coverage
     assert then and now
+    if not _is_same_machine(earlier, later):
+        yield "is of other GPUs, and perhaps of another machine; if they were all replaced, remove this report"
     if not now.complete:
         yield "was cut short"
     if _LEVELS.get(later.level, 0) < _LEVELS.get(earlier.level, 0):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from operator import attrgetter
 from pathlib import Path
 
 from pytest_gdrcopy import __version__
@@ -16,7 +17,7 @@ from ..causes import grouped
 from . import clusters, groups
 from .baseline import fleet_baseline
 from .document import Damaged, FailedGpu, Fleet
-from .hostlist import missing_hosts
+from .hostlist import missing_hosts, short_name
 from .outliers import find_outliers
 from .reading import LoadedReports
 from .retests import VERY_OLD, mark_ages, supersede
@@ -81,17 +82,26 @@ def _missing(expected: Sequence[str], runs: Sequence[NodeRun]) -> dict[str, str]
     """The hosts for which no run stands, and why. A run that did not pass speaks for itself."""
     fresh = [run for run in runs if not run.expired]
     whole = [run for run in fresh if not run.partial or run.verdict != "pass"]
+    hosts = {short_name(host.lower()) for host in expected}
+
+    def names_of_one_host(run: NodeRun) -> list[str]:
+        """Its node name may be one expected host, and its host name another."""
+        shorts = {name: short_name(name.lower()) for name in run.host_names}
+        host = next((short for short in shorts.values() if short in hosts), None)
+        return [name for name, short in shorts.items() if short == host]
+
     found: dict[str, str] = {}
     for why, enough in ("had only a partial run", whole), ("had no recent run", fresh), (NEVER_REPORTED, runs):
-        found |= dict.fromkeys(missing_hosts(expected, (name for run in enough for name in run.host_names)), why)
+        found |= dict.fromkeys(
+            missing_hosts(expected, (name for run in enough for name in names_of_one_host(run))), why
+        )
     return found
 
 
 def _describe(loaded: LoadedReports, real: list[NodeRun], missing: dict[str, str], request: Request) -> Fleet:
     """All but the verdict."""
 
-    def counts(run: NodeRun) -> bool:
-        return not (run.superseded or run.expired)
+    counts = attrgetter("counts")
 
     def shown(path: Path | None) -> str | None:
         return None if path is None else "a file of the user's" if request.anonymize else str(path)

@@ -234,3 +234,20 @@ def test_a_report_with_no_scope_is_judged_by_its_rows(merge, level):
     assert scope(replace(whole, cases=[*skipped, trivial])) == "partial"
     whole.node.visible_gpus = 2
     assert scope(whole) == "partial"
+
+
+def test_one_run_stands_for_one_expected_host(merge):
+    renamed = run(name="n1")
+    renamed.node.hostname = "n2"
+    assert merge([renamed], "--expect", "n[1-2]")["missing"] == ["n2"]
+    assert merge([], "--expect", "n2")["verdict"] == "pass"
+
+
+@pytest.mark.parametrize(("serial", "verdict"), [("SN-7", "pass"), (None, "fail")])
+def test_a_server_whose_gpus_were_all_replaced_is_known_by_its_serial(merge, serial, verdict):
+    earlier, later = run(1, WRITE), run(2)
+    earlier.node.serial = later.node.serial = serial
+    for gpu in later.node.gpus:
+        gpu.uuid += "-new"
+    fleet = merge([earlier, later], "--latest")
+    assert (fleet["verdict"], "is of other GPUs" in fleet["html"]) == (verdict, not serial)
