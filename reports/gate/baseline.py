@@ -1,7 +1,7 @@
 """`--gdr-baseline`: no operation may take much longer than it did in an earlier report."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,6 +49,10 @@ class Baseline:
         self._idle_patterns = [pattern for pattern, matched in selected.items() if not matched]
         self._names = dict.fromkeys(name for matched in selected.values() for name in matched)
         self._reference = Reference((row for row in large_enough if row.name in self._names), nodes_of(report))
+        kinds = {node.name: _kind_of(node) for node in nodes_of(report)}
+        self._names_by_kind: dict[object, set[str]] = {}
+        for row in report.measurements:
+            self._names_by_kind.setdefault(kinds.get(row.node), set()).add(row.name)
 
     @classmethod
     def load(cls, path: Path, comparison: Comparison | None, tolerance: float | None) -> "Baseline":
@@ -71,12 +75,18 @@ class Baseline:
         for row in evidence.measurements:
             if row.name in by_name:
                 by_name[row.name].append(row)
-        for name, rows in by_name.items():
+        of_its_kind = self._names_for(evidence.node)
+        compared = {name: rows for name, rows in by_name.items() if rows or name in of_its_kind}
+        for name, rows in (compared or by_name).items():
             result = self._compare(name, rows, evidence)
             yield result._replace(message=f"SIMULATED: {result.message}") if evidence.simulated else result
 
     def is_suspect(self, row: Measurement, node: NodeFacts) -> bool:
         return any(pair.is_slower(self.comparison.tolerance) for pair in self._reference.pairs([row], node))
+
+    def _names_for(self, node: NodeFacts) -> Collection[str]:
+        """What the node must have measured. A mixed fleet's baseline has, say, links that one kind of node lacks."""
+        return self._names_by_kind.get(_kind_of(node), self._names)
 
     def _obstacle(self, evidence: Evidence) -> str | None:
         if not self.report.measurements:
@@ -105,6 +115,10 @@ class Baseline:
         if self.report.verdict == "fail":
             summary += ". The baseline is itself from a run that failed"
         return passed(rule_id, summary)
+
+
+def _kind_of(node: NodeFacts) -> object:
+    return node.cpu, frozenset(gpu.name for gpu in node.gpus)
 
 
 def _change(pair: Pair) -> str:

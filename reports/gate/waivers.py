@@ -8,6 +8,7 @@ from typing import Literal
 from pytest_gdrcopy.results.codes import CODES
 from pytest_gdrcopy.results.report import Report, Waiver
 
+from ..consumer_rule import undecided_nodes
 from . import quantities
 from .evidence import SUITE, Evidence, Result, failed, listed, passed
 from .patterns import finding_pattern, matches, matches_case
@@ -96,10 +97,19 @@ class Waivers:
             return passed(rule_id, message + _unwaived_cases(row, report))
         if row.state == "expired":
             message = f"EXPIRED waiver: it ended on {row.expires}, and waives nothing; remove or renew it"
+        elif _may_yet_be_needed(row, report):
+            return Result(rule_id, "not_applicable", "this run did not test enough to tell whether the waiver is stale")
         else:
             subject = "failed case" if row.kind == "case" else "finding"
             message = f"STALE waiver: no {subject} of this run matches it; remove it if the fault is gone"
         return Result(rule_id, "failed" if self.unused_ones_fail else "not_applicable", message)
+
+
+def _may_yet_be_needed(row: Waiver, report: Report) -> bool:
+    left_out = (case for cases in (report.scope.left_out_ids.values() if report.scope else ()) for case in cases)
+    return bool(undecided_nodes(report)) or (
+        row.kind == "case" and any(matches_case(row.pattern, case) for case in left_out)
+    )
 
 
 def _unwaived_cases(row: Waiver, report: Report) -> str:

@@ -1,5 +1,6 @@
 import pytest
 
+from pytest_gdrcopy.results.scope import Scope
 from pytest_gdrcopy.results.verdict import judge_report
 
 from ..reports.builders import CLAIM, case, finding, report
@@ -89,3 +90,17 @@ def test_waivers_may_not_cover_most_of_the_suite(rules, patterns, gpus, verdict)
     run = report(cases=cases)
     rules(run, "".join(waiver(f'case = "{pattern}"') for pattern in patterns))
     assert judge_report(run)[0] == verdict
+
+
+@pytest.mark.parametrize(
+    "untested",
+    [
+        {"cases": [case("blocked", blocked_by="gpu-busy")], "findings": [finding("gpu-busy", "inconclusive")]},
+        {"cases": [case(gpu=1)], "scope": Scope(partial=True, level="standard", left_out_ids={"node01": [FAILED]})},
+    ],
+    ids=["busy", "left-out"],
+)
+def test_a_waiver_whose_case_did_not_run_is_not_failed_as_stale(rules, untested):
+    run = report(**untested)
+    rules(run, "require.no_stale_waivers = true\n" + waiver(f'case = "{CLAIM}"'))
+    assert [rule.outcome for rule in run.rules if "waiver" in rule.id] == ["not_applicable"]

@@ -200,3 +200,23 @@ def test_several_processes_give_the_same_fleet(merge, monkeypatch, policy, tmp_p
     shared = merge([], *options)
     assert alone["outliers"] and alone["failed_gpus"] and alone["ignored"]
     assert alone | {"html": ""} == shared | {"html": "", "ran": alone["ran"]}
+
+
+def test_a_mixed_fleet_passes_its_own_baseline(merge, tmp_path):
+    linked = timed("other", facts=b.node("other", 2, cpu="EPYC"))
+    linked.measurements += [b.measurement("gdr_pin_buffer", node="other", gpu=gpu) for gpu in (0, 1)]
+    merge([*healthy(), linked])
+    (tmp_path / "out/baseline.json").rename(tmp_path / "kept.json")
+    assert merge([], "--baseline", tmp_path / "kept.json")["verdict"] == "pass"
+
+    assert merge([*healthy(), timed("other", facts=linked.node)], "--baseline", tmp_path / "kept.json")["nodes"] == {
+        **{f"n{number}": "pass" for number in range(5)},
+        "other": "fail",
+    }
+
+
+@pytest.mark.parametrize(("tolerance", "verdict"), [("50%", "pass"), ("5%", "fail")])
+def test_a_new_tolerance_applies_to_the_runs_own_baseline(merge, policy, tmp_path, tolerance, verdict):
+    run = timed("n0", 120)
+    Gate.load(None, b.save(timed("n0"), tmp_path / "old.json"), None).judge(run)
+    assert merge([run], policy(f'baseline.tolerance = "{tolerance}"'))["verdict"] == verdict
