@@ -5,6 +5,7 @@ import dataclasses
 import datetime
 import json
 import shlex
+import socket
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 
 from pytest_gdrcopy.node.consumers.verdicts import consumer_rows, describe_consumers
 from pytest_gdrcopy.node.summary import describe_hardware, describe_node, explain, headline
-from pytest_gdrcopy.node.under_test import NodeUnderTest, examine
+from pytest_gdrcopy.node.under_test import examine
 from pytest_gdrcopy.nodes import nodes_to_test
 from pytest_gdrcopy.options.naming import own_node_name
 from pytest_gdrcopy.options.settings import Settings
@@ -31,7 +32,7 @@ from pytest_gdrcopy.text import printable
 
 from ..consumer_rule import consumer_rule
 from ..storage.errors import InputError
-from .node_options import add_node_options, settings_from
+from .node_options import add_node_options, settings_from, typed_options
 
 _SHARED_OPTIONS = (
     *("gpu", "backend", "library", "timeout", "imex-domain", "consumers", "scan"),
@@ -48,16 +49,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    settings, typed = settings_from(options, _SHARED_OPTIONS)
-    settings = dataclasses.replace(settings, fabric_required=options.fabric)
-    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in typed.items()]
-    command = shlex.join(["pytest-gdrcopy", "doctor", *flags, *["--fabric"] * options.fabric])
-    nodes, page = nodes_to_test(settings), None
-    if settings.report:
-        report, page = _examine_into(settings.report, nodes, settings, command)
-    else:
-        report = _examine(nodes, settings, command)
-    if settings.anonymize:  # what is printed gets pasted into tickets too
+    report, page = _examine_into_a_folder(options) if options.report else (_examine(options), None)
+    if options.anonymize:  # what is printed gets pasted into tickets too
         from ..storage.anonymizing import anonymized
 
         report = anonymized(report)
@@ -69,21 +62,26 @@ def run(options: argparse.Namespace) -> int:
     return EXIT_STATUS[report.verdict]
 
 
-def _examine_into(where: str, nodes: list[NodeUnderTest], settings: Settings, command: str) -> tuple[Report, Path]:
+def _examine_into_a_folder(options: argparse.Namespace) -> tuple[Report, Path]:
+    """An earlier report goes before the other options are checked."""
     from .. import publish  # a health check with no report should not wait for these
     from ..folder import claim
 
-    name = own_node_name(settings.node_name)
-    folder = Path(where.replace("{node}", name))
+    output = settings_from(options, ("report", "node-name", "anonymize"))
+    name = own_node_name(output.node_name)
+    folder = Path(str(output.report).replace("{node}", name))
     with claim(folder, name):
-        publish.write_placeholder(_blank_report(nodes, command), folder, anonymize=settings.anonymize)
-        report = _examine(nodes, settings, command)
-        publish.write_report(report, folder, anonymize=settings.anonymize)
+        node = NodeFacts(name, hostname=socket.gethostname(), simulated=bool(options.sim))
+        publish.write_placeholder(_blank_report(node, options), folder, anonymize=output.anonymize)
+        report = _examine(options)
+        publish.write_report(report, folder, anonymize=output.anonymize)
     return report, folder / publish.HTML
 
 
-def _examine(nodes: list[NodeUnderTest], settings: Settings, command: str) -> Report:
-    report, started = _blank_report(nodes, command), time.monotonic()
+def _examine(options: argparse.Namespace) -> Report:
+    settings = dataclasses.replace(settings_from(options, _SHARED_OPTIONS), fabric_required=options.fabric)
+    nodes = nodes_to_test(settings)
+    report, started = _blank_report(nodes[0].facts, options), time.monotonic()
     for node in nodes:
         examine(node, settings)
         for finding in node.findings:
@@ -98,8 +96,10 @@ def _examine(nodes: list[NodeUnderTest], settings: Settings, command: str) -> Re
     return report
 
 
-def _blank_report(nodes: list[NodeUnderTest], command: str) -> Report:
-    report = empty_report(nodes[0].facts, "run", command)
+def _blank_report(node: NodeFacts, options: argparse.Namespace) -> Report:
+    typed = typed_options(options, _SHARED_OPTIONS)
+    flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in typed.items()]
+    report = empty_report(node, "run", shlex.join(["pytest-gdrcopy", "doctor", *flags, *["--fabric"] * options.fabric]))
     report.scope = Scope(partial=True, level="doctor")
     report.started = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
     return report

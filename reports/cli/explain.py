@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    settings, _ = settings_from(options, _NODE_OPTIONS)
+    settings = settings_from(options, _NODE_OPTIONS)
     paths = [STANDARD_INPUT if name == "-" else Path(name) for name in dict.fromkeys(options.files or ["-"])]
     if not options.files and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("explain: name a job's output file, or pipe it in")

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from ..fleet.summary import summary
 from ..fleet.verdict import Request, judge_fleet
 from ..storage.errors import InputError
 from ..storage.loading import load_report
+from ..storage.searching import json_files_under
 
 _NOT_REPORTS = {publish.BENCHMARKS, fleet_files.JSON}
 _AGE = re.compile(r"([0-9]{1,6}(?:[.][0-9]+)?) ?([mhdw])")
@@ -131,24 +132,13 @@ def _find_reports(paths: Sequence[Path], damaged: dict[str, str]) -> list[Path]:
 
     files: list[Path] = []
     for path in paths:
-        found = list(_search(path, unreadable)) if path.is_dir() else [path]
+        found = [path]
+        if path.is_dir():
+            found = [file for file in json_files_under(path, unreadable) if file.name not in _NOT_REPORTS]
         if not found:
             damaged.setdefault(str(path), f"{path}: there is no report in this folder")
         files += found
     return list({os.path.realpath(file): file for file in reversed(files)}.values())[::-1]
-
-
-def _search(top: Path, unreadable: Callable[[OSError], None]) -> Iterator[Path]:
-    visited = set()
-    for folder, folders, names in os.walk(top, onerror=unreadable, followlinks=True):
-        real = os.path.realpath(folder)
-        folders[:] = [] if real in visited else sorted(name for name in folders if not name.startswith("."))
-        visited.add(real)
-        if publish.HTML in names and publish.JSON not in names:
-            yield Path(folder, publish.JSON)  # it was lost, which reading it will tell
-        for name in sorted(names):
-            if name.endswith(".json") and not name.startswith(".") and name not in _NOT_REPORTS:
-                yield Path(folder, name)
 
 
 def _progress(total: int) -> Callable[[int], None]:

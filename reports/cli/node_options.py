@@ -22,11 +22,14 @@ def add_node_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> N
             parser.add_argument(*spellings, dest=name, action="store_const", const=True, help=option.help)
 
 
-def settings_from(options: argparse.Namespace, names: Iterable[str]) -> tuple[Settings, dict[str, str | bool]]:
-    """The settings, and the options as they were typed."""
-    typed = {name: value for name in names if (value := vars(options)[name]) is not None}
+def typed_options(options: argparse.Namespace, names: Iterable[str]) -> dict[str, str | bool]:
+    return {name: value for name in names if (value := vars(options)[name]) is not None}
+
+
+def settings_from(options: argparse.Namespace, names: Iterable[str]) -> Settings:
+    typed = typed_options(options, names)
     try:
         settings = parse_settings(Given(OPTIONS[name], value, Path.cwd()) for name, value in typed.items())
-        return with_simulation_checked(settings), typed
+        return with_simulation_checked(settings)
     except OptionError as error:
         raise InputError(str(error)) from None

@@ -21,6 +21,8 @@ def run(options: argparse.Namespace) -> int:
     report = load_report(source)
     target = options.output / JSON
     if not (target.exists() and target.samefile(source)):
+        if target.exists() and load_report(target).started != report.started:
+            raise InputError(f"{target}: is another run's, and would be lost; give -o another folder")
         write_report(report, options.output, anonymize=options.anonymize)
     elif options.anonymize:
         raise InputError(f"{source}: --anonymize would overwrite the original; give -o another folder")

@@ -13,6 +13,7 @@ from ..storage.anonymizing import anonymized
 from ..storage.errors import InputError
 from ..storage.files import sha256_of, write_atomically
 from ..storage.loading import load_report
+from ..storage.searching import json_files_under
 from ..validation import SavedRun, Validation, check_one_machine
 
 HTML = "validation.html"
@@ -25,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    (options.output / HTML).unlink(missing_ok=True)  # runs that are refused must not leave the last verdict
     runs = [_read(file) for file in _find_reports(options.paths)]
     check_one_machine(runs)
     if options.anonymize:  # a folder is often named after its host
@@ -52,8 +54,10 @@ def _find_reports(paths: Sequence[Path]) -> list[Path]:
 
 
 def _search(folder: Path) -> list[Path]:
-    # A page with no `report.json` beside it is a run whose result was lost, which reading it will tell.
-    found = {file.with_name(JSON) for name in (JSON, "report.html") for file in folder.rglob(name)}
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    found = [file for file in json_files_under(folder, refuse) if file.name == JSON]
     if not found:
         raise InputError(f"{folder}: there is no {JSON} in this folder")
     return sorted(found)

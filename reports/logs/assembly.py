@@ -1,5 +1,6 @@
 """Runs of upstream's tools, put together as one report."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -12,6 +13,8 @@ from pytest_gdrcopy.results.report import Case, Report, empty_report
 from pytest_gdrcopy.results.verdict import judge_report
 
 from .runs import Figure, Gpu, LoggedRun, Result
+
+_HOST = re.compile(r"[A-Za-z][\w.-]*|[0-9]+(\.[0-9]+){3}")  # and not a rank's number
 
 
 def assemble(runs: Sequence[LoggedRun], name: str, command: str) -> Report:
@@ -63,7 +66,8 @@ def _facts(name: str, runs: list[LoggedRun]) -> NodeFacts:
     listed = {gpu.ordinal: GpuFacts(gpu.ordinal, gpu.name, pci_address=gpu.pci_address) for gpu in _gpus(runs)}
     used = sorted({run.gpu for run in runs if run.gpu is not None})
     gpus = [listed.get(ordinal, GpuFacts(ordinal)) for ordinal in used]
-    return NodeFacts(name, visible_gpus=len(listed) or None, gpus=gpus)
+    host = next((run.label for run in runs if _HOST.fullmatch(run.label)), None)  # for --anonymize to find
+    return NodeFacts(name, hostname=host, visible_gpus=len(listed) or None, gpus=gpus)
 
 
 def _case(node: str, run: LoggedRun, result: Result, repeats: Counter[str]) -> Case:

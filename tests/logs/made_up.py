@@ -115,7 +115,8 @@ def substance(report: Any) -> Any:
     """What a report says, without the line numbers, which prompts and blank lines shift."""
     cases = [(case["node"], case["id"], case["outcome"]) for case in report["cases"]]
     findings = [finding["code"] for finding in report["findings"]]
-    return report["verdict"], report["node"], report["other_nodes"], report["measurements"], cases, findings
+    node = report["node"] | {"hostname": None}  # only a label tells it
+    return report["verdict"], node, report["other_nodes"], report["measurements"], cases, findings
 
 
 def times(report: Any) -> dict[tuple[str, int], float]:

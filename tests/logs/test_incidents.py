@@ -2,6 +2,7 @@
 
 import pytest
 
+from pytest_gdrcopy.reports.storage.anonymizing import anonymized
 from pytest_gdrcopy.reports.storage.loading import load_report
 from pytest_gdrcopy.results.parts import split_by_node
 
@@ -140,3 +141,10 @@ def test_refused_tokens_are_explained(tmp_path):
     assert (finding["code"], finding["case"]) == ("log-tokens-refused", "gdrcopy_sanity::basic_with_tokens")
     assert report["verdict"] == "fail"
     assert "persistent" in report["reason"]
+
+
+def test_a_host_that_a_log_names_can_be_anonymized(tmp_path):
+    log = prefixed(SANITY, "secret1: ") + "secret2: ssh: connect to host secret2 port 22: No route to host\n"
+    imported(tmp_path, log)
+    report = load_report(tmp_path / "report.json")
+    assert ("secret2" in repr(report), "secret" in repr(anonymized(report))) == (True, False)

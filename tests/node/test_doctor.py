@@ -142,3 +142,9 @@ def test_it_works_with_no_proc_at_all(tmp_path):
 def test_a_backend_that_is_left_out_of_all_is_named(doctor):
     status, account = doctor("--sim=persistent", "--backend=all")
     assert status == 0 and "dmabuf-untested" in codes(account)
+
+
+def test_a_wrong_option_leaves_no_earlier_pass(doctor, tmp_path):
+    assert doctor("--sim=persistent", "--report=out")[0] == 0
+    assert main(["doctor", "--sim=persistent", "--report=out", "--gpu=zz"]) == 2
+    assert json.loads((tmp_path / "out/report.json").read_text())["verdict"] == "inconclusive"

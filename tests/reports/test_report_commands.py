@@ -139,3 +139,10 @@ def test_compare_pairs_several_nodes_by_name(compare):
     output = compare(old, b.report(other_nodes=[b.node("node03")], cases=[b.case("failed")]))
     for line in "node01: pass -> fail", "node02: only in the old", "node03: only in the new":
         assert line in output
+
+
+def test_render_does_not_write_over_another_run(command, tmp_path):
+    other = b.save(b.report(started="2025-05-05T00:00:00Z"), tmp_path / "other/report.json")
+    before = other.read_bytes()
+    ran = command("render", b.save(b.report(), tmp_path / "report.json"), "-o", other.parent)
+    assert (ran.status, "another run's" in ran.err, other.read_bytes()) == (2, True, before)

@@ -128,3 +128,17 @@ def test_text_from_a_node_stays_text(validate):
     report.info = {markup: markup}
     ran = validate(report)
     assert "marquee" not in Page(ran.html).tags and markup in ran.text
+
+
+def test_a_run_in_a_linked_folder_counts(validate, tmp_path):
+    b.save(run_of("traditional", "failed"), tmp_path / "elsewhere/report.json")
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "runs/linked").symlink_to(tmp_path / "elsewhere")
+    assert validate(run_of()).status == 1
+
+
+def test_a_refusal_leaves_no_earlier_document(validate, tmp_path):
+    assert validate(run_of()).status == 0
+    (tmp_path / "runs/node01-0/report.json").write_text("{")
+    ran = validate()
+    assert (ran.status, ran.html) == (2, "")
