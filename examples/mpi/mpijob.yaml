@@ -5,7 +5,8 @@
 #   kubectl cp gdrcopy-rack-worker-0:/results gdrcopy-rack    # rank 0 has written the report there
 #   kubectl delete -f mpijob.yaml                             # the workers hold their GPUs until then
 #
-# The image is that of your own MPI jobs, with Open MPI, sshd and libgdrapi, and `pip install pytest-gdrcopy[mpi]`.
+# The image is that of your own MPI jobs, with Open MPI, sshd and libgdrapi, and
+# `pip install '/path/to/checkout[mpi]'`.
 # Set the number of nodes in both places, and the user, its home and the path of pytest as your image has them.
 apiVersion: resource.nvidia.com/v1beta1
 kind: ComputeDomain
