@@ -32,7 +32,11 @@ def split_by_node(report: Report) -> list[Report]:
 
     parts = {node.name: part_for(node) for node in nodes_of(report)}
     for key in _ROWS:
-        for row in getattr(report, key):
+        rows = getattr(report, key)
+        if {row.node for row in rows} == {report.node.name}:  # as in nearly every report of a large fleet
+            setattr(parts[report.node.name], key, list(rows))
+            continue
+        for row in rows:
             if row.node not in parts:
                 parts[row.node] = part_for(NodeFacts(row.node, simulated=report.simulated))
             getattr(parts[row.node], key).append(row)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
+from pytest_gdrcopy.hostmem import keep_freed_heap
 from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.results.verdict import EXIT_STATUS
 from pytest_gdrcopy.text import printable
@@ -51,6 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    keep_freed_heap()
     gc.disable()  # rows form no cycles, and searching millions of them for one is slow
     try:
         return _merge(options)

@@ -5,6 +5,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
+from functools import lru_cache
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -135,10 +137,18 @@ def _failed_gpus(part: Report) -> dict[int, list[str]]:
 
 
 def _claims(part: Report, kind: Kind) -> frozenset[tuple[str, str, Outcome]]:
-    labels = {flavor.name: marked(flavor_label(flavor), kind) for flavor in part.node.flavors}
+    flavors = tuple((flavor.name, marked(flavor_label(flavor), kind)) for flavor in part.node.flavors)
+    return _worst_outcomes(tuple(map(attrgetter("flavor", "id", "outcome"), part.cases)), flavors, kind)
+
+
+@lru_cache(maxsize=8)  # healthy nodes of one kind have the very same cases
+def _worst_outcomes(
+    cases: tuple[tuple[str | None, str, Outcome], ...], flavors: tuple[tuple[str, str], ...], kind: Kind
+) -> frozenset[tuple[str, str, Outcome]]:
+    labels = dict(flavors)
     every_label = list(labels.values()) or [marked("no flavor", kind)]
     cells: dict[tuple[str, str], Outcome] = {}
-    for flavor, claim, outcome in {(case.flavor, claim_in(case.id), case.outcome) for case in part.cases}:
+    for flavor, claim, outcome in {(flavor, claim_in(case), outcome) for flavor, case, outcome in cases}:
         for label in [labels.get(flavor) or marked(flavor, kind)] if flavor else every_label:
             other = cells.get((label, claim))
             cells[label, claim] = gravest([outcome, other]) if other else outcome
