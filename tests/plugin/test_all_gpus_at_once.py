@@ -141,7 +141,7 @@ def test_a_failure_whose_teardown_is_interrupted_is_not_lost(tmp_path):
         "def test_it(gdr, gdr_target, slow):\n"
         "    assert gdr_target.gpu.ordinal == 0\n"
         "    while not Path('failed').exists(): time.sleep(0.01)\n"
-        "    time.sleep(1); os.kill(os.getppid(), 2); time.sleep(60)\n"
+        "    time.sleep(1); os.kill(os.getppid(), 15); time.sleep(60)\n"
     )
     result = run_suite(tmp_path, FOUR_GPUS, "--gdr-gpu=0,1", "--gdr-jobs=2", "test_it.py")
     assert (result.report["verdict"], result.report["complete"], len(result.cases("failed"))) == ("fail", False, 1)
