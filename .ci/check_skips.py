@@ -3,7 +3,7 @@
 import sys
 from xml.etree import ElementTree
 
-EXPECTED = "needs a GPU", "needs a machine with no GPU", "needs a mount namespace"
+EXPECTED = "needs a GPU", "needs a machine with no GPU", "needs a mount namespace", "needs pytest 9"
 
 skips = [
     f"{path}: {case.get('classname')}::{case.get('name')} was skipped: {skip.get('message')}"

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from statistics import median
 from typing import NamedTuple
 
 from .timing import Loop, sample
@@ -9,6 +10,8 @@ from .timing import Loop, sample
 _LATE_FACTOR = 3
 # Interrupts make some trips a little late, which could hide a few that are very late. So each degree is counted.
 _LATE_FROM_NS = 4_000, 16_000, 64_000
+# A real round trip takes 2 to 4 us. On an emulated CPU the library's own code can cost as much as several.
+_SLOW_CONTROL_NS, _SLOW_FACTOR = 16_000, 16
 _LEAST_LATE_SHARE = 0.002
 _BLOCK_SECONDS, _BLOCK_PAIRS = 0.005, 8
 _LEAST_PAIRS = 32
@@ -59,6 +62,8 @@ class PairedTrips:
 
     def lateness(self) -> Lateness:
         """The first degree that is beyond chance, or else the mildest."""
+        usual = median(self.control) if self.control else 0
+        floor = round(_SLOW_FACTOR * usual) if usual > _SLOW_CONTROL_NS else 0
         degrees = [
             Lateness(
                 least,
@@ -66,6 +71,6 @@ class PairedTrips:
                 late=sum(ours > max(least, control) for control, ours in self._uneven),
                 control_late=sum(control > max(least, ours) for control, ours in self._uneven),
             )
-            for least in _LATE_FROM_NS
+            for least in (max(degree, floor) for degree in _LATE_FROM_NS)
         ]
         return next((degree for degree in degrees if degree.beyond_chance), degrees[0])

@@ -103,3 +103,10 @@ def test_each_fault_of_speed_fails_the_quick_level_with_its_finding(tmp_path):
 
     errors = {found["code"]: found["cases"] for found in result.report["findings"] if found["severity"] == "error"}
     assert (result.status, errors) == (1, {code: [result.case(case)["id"]] for code, case in faults.items()}), result
+
+
+@pytest.mark.parametrize(("ours", "late"), [(120_000, False), (5_000_000, True)])
+def test_on_an_emulated_cpu_a_slow_library_call_is_no_late_write(ours, late):
+    trips = PairedTrips()
+    trips.add(control=[37_000] * 150, ours=[63_000, ours] * 75)
+    assert trips.lateness().beyond_chance == late

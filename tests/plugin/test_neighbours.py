@@ -114,7 +114,7 @@ def test_a_rerun_excuses_the_users_flaky_test_but_no_case_of_the_suite(tmp_path)
     assert [case.partition("[")[0] for case in result.cases("passed")] == ["test_it.py::test_it"]
 
 
-@pytest.mark.skipif(pytest.version_tuple < (9,), reason="subtests came with pytest 9")
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="needs pytest 9")
 def test_a_skipped_subtest_does_not_decide_its_test(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import pytest\ndef test_it(gdr, subtests):\n    with subtests.test('one'): pytest.skip('not this one')\n"
