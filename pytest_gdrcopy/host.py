@@ -3,14 +3,13 @@
 import os
 import subprocess
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 from pytest_gdrcopy.cuda import Driver
 from pytest_gdrcopy.gdr import Library
 from pytest_gdrcopy.results.facts import DEVICE_NODE as DEVICE_NODE
 
 
-@runtime_checkable
 class Host(Protocol):
     simulated: bool
     page_size: int

@@ -14,7 +14,6 @@ from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
 from pytest_gdrcopy.driverfile import DriverFile
 from pytest_gdrcopy.gdr import Connection, Library, Mapping, Pin
-from pytest_gdrcopy.host import Host
 
 from .gpu_session import GpuSession
 from .process import Channel, ChildDied, name_in_logs
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from .fork_server import PeerForkServer
 
 T = TypeVar("T")
-_STAYS_IN_THE_PEER = Buffer, Connection, Device, DriverFile, Host, Library, Mapping, Pin, GpuSession
+_STAYS_IN_THE_PEER = Buffer, Connection, Device, DriverFile, Library, Mapping, Pin, GpuSession
 
 
 class Peer:
@@ -129,7 +128,7 @@ def serve(channel: Channel, gpu_session: GpuSession) -> None:
     objects: list[object] = [gpu_session]
 
     def keep(item: object) -> int | None:
-        if not (isinstance(item, _STAYS_IN_THE_PEER) or inspect.ismethod(item)):
+        if not (isinstance(item, _STAYS_IN_THE_PEER) or item is gpu_session.host or inspect.ismethod(item)):
             return None
         objects.append(item)
         return len(objects) - 1
