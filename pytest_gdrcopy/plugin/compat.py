@@ -1,5 +1,6 @@
 """Every use of a private part of pytest, pluggy, xdist and pytest-benchmark. A new release can break only this."""
 
+import functools
 import os
 from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
@@ -26,6 +27,11 @@ def share_locations(items: Iterable[pytest.Item]) -> None:
     for item in items:
         file, line, _ = first.setdefault(getattr(item, "function", item), item).location
         vars(item)["location"] = file, line, item.name
+
+
+def keep_hook_proxies(session: pytest.Session) -> None:
+    """pytest works out anew which conftests apply to an item each time that it calls a hook: some 25 times a case."""
+    session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign]
 
 
 def is_fixture(value: object) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 from pytest_gdrcopy.bench.lock import hold_node_lock
 from pytest_gdrcopy.isolation.process import Channel
+from pytest_gdrcopy.plugin.compat import keep_hook_proxies
 from pytest_gdrcopy.plugin.run import Run, target_of
 from pytest_gdrcopy.requirements import PEER
 from pytest_gdrcopy.results.findings import Inconclusive
@@ -37,6 +38,7 @@ class Runner:
     @pytest.hookimpl(wrapper=True, trylast=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         self._session = session
+        keep_hook_proxies(session)  # every conftest has been loaded by now
         self._indices = {item: index for index, item in enumerate(session.items)}
         self._last_with_a_peer = {
             target.worker_key: index
