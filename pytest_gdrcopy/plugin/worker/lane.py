@@ -38,8 +38,12 @@ class Lane:
         self._terminal: TerminalLoan | None = None
 
     @property
-    def running(self) -> bool:
-        return bool(self._sent)
+    def needs_a_cpu(self) -> bool:
+        return bool(self._sent) and not self._sent[0].makes_a_context
+
+    @property
+    def is_warm(self) -> bool:
+        return self._warm
 
     @property
     def has_work_ahead(self) -> bool:
@@ -82,6 +86,8 @@ class Lane:
                 step.end(obstacle)
             else:
                 self._sent.append(step)
+                if step.makes_a_context:
+                    break  # its CPU will have gone to another lane, so the next case waits for one
         log.debug("sending %d cases to the worker of %s", len(self._sent), worker.target.id)
         worker.send(messages.RunCases([(step.index, step.next_index) for step in self._sent]))
         self._restart_the_clock(worker)

@@ -66,7 +66,8 @@ class Pool:
             # Making a context is mostly waiting, so it counts as a job only where the user gave their number.
             if self._run.settings.jobs and sum(bool(other.deadline) for other in lanes) >= self._jobs:
                 return
-            if lane.prepare() and lane.worker and sum(other.running for other in lanes) < self._jobs:
+            has_a_cpu = sum(other.needs_a_cpu for other in lanes) < self._jobs
+            if (has_a_cpu or not lane.is_warm) and lane.prepare() and lane.worker and has_a_cpu:
                 lane.dispatch(lane.worker)
 
     def _allow_for_a_pause(self, waiting_from: float) -> None:

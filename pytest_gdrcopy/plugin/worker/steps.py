@@ -64,6 +64,11 @@ class Step:
     def has_failed(self) -> bool:
         return any(isinstance(event, Reported) and event.report["outcome"] == "failed" for event in self.events)
 
+    @property
+    def makes_a_context(self) -> bool:
+        """It then spends nearly all of its time waiting."""
+        return "_new_peer" in getattr(self.item, "fixturenames", ())
+
     def end(self, event: Event) -> None:
         self.events.append(event)
         self.done = True
