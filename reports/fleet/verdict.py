@@ -207,8 +207,8 @@ def _hosts(runs: Sequence[NodeRun], missing: Sequence[str], expected: Sequence[s
     """As `--expect` spells them, which is how the scheduler knows them. A report's text is no host list."""
     names = [name for run in runs for name in run.host_names]
     spelt = set(expected) - set(missing_hosts(expected, names))
-    known = {host.lower().partition(".")[0] for host in spelt}
+    known = {short_name(host.lower()) for host in spelt}
     for run in runs:
-        if known.isdisjoint(name.lower().partition(".")[0] for name in run.host_names):
+        if known.isdisjoint(short_name(name.lower()) for name in run.host_names):
             spelt.add(run.host_names[0])
     return sorted(filter(_HOST.fullmatch, spelt.union(missing)))

@@ -90,6 +90,12 @@ def test_the_hosts_to_run_again_are_spelt_as_the_scheduler_has_them(merge, tmp_p
     assert hosts.read_text() == "n7\nn8\nn9\nslow\n"
 
 
+def test_hosts_named_by_address_are_not_taken_for_one(merge, tmp_path):
+    reports = [b.report(b.node(f"10.0.0.{number}"), cases=[b.case("failed")]) for number in (1, 2)]
+    merge(reports, "--expect", "10.0.0.1")
+    assert (tmp_path / "out/rerun-hosts.txt").read_text() == "10.0.0.1\n10.0.0.2\n"
+
+
 def test_a_fleet_that_passes_has_no_host_to_run_again(merge, tmp_path):
     merge([b.report()])
     assert (tmp_path / "out/rerun-hosts.txt").read_text() == ""
