@@ -156,3 +156,16 @@ def test_a_wide_fixture_that_fails_as_its_worker_is_replaced_is_a_finding(tmp_pa
     )
     result = run_suite(tmp_path, "--gdr-sim=persistent", "test_it.py")
     assert result.codes("error") == ["teardown-failed"] and "still busy" in result.output, result
+
+
+def test_a_teardown_that_is_killed_from_outside_is_no_pass(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import os, pytest\n"
+        "@pytest.fixture(scope='session')\n"
+        "def server():\n    yield\n    os.kill(os.getpid(), 9)\n"
+        "@pytest.mark.xfail\n"
+        "def test_retires_its_worker(gdr, server): assert False\n"
+        "def test_next(gdr): pass\n"
+    )
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "test_it.py")
+    assert (result.report["verdict"], result.codes("inconclusive")) == ("inconclusive", ["run-cancelled"]), result

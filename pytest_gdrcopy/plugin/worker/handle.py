@@ -9,6 +9,7 @@ from contextlib import ExitStack, suppress
 
 from pytest_gdrcopy.hostmem import memory_file
 from pytest_gdrcopy.isolation.process import Channel, Child, ChildDied, ChildHung
+from pytest_gdrcopy.results.codes.run import RunCode
 from pytest_gdrcopy.target import Target
 
 from .deadline import Deadline
@@ -63,23 +64,26 @@ class WorkerHandle:
         self._retiring = True
         self.send(Retire())
 
-    def end(self) -> str | None:
+    def end(self) -> tuple[RunCode, str] | None:
         """Kill it, once it has retired if it was asked to. Returns what went wrong with that."""
-        error, idle = None, False
+        trouble, idle = None, False
         deadline = Deadline(self.process.pid, self.target.settings.timeout)
         try:
             while self._retiring and not idle:
                 if isinstance(message := self.process.receive(deadline.seconds), Retired):
-                    error, idle = message.error, True
+                    idle = True
+                    trouble = (RunCode.TEARDOWN_FAILED, message.error) if message.error else None
         except ChildDied as death:
-            excused = death.cancelled or death.killed or (isinstance(death, ChildHung) and deadline.excuse())
-            error = None if excused else f"tearing down its fixtures, it {death}"
+            # An interrupted teardown is nobody's failure, but what it would have found is unknown.
+            excuse = deadline.excuse() if isinstance(death, ChildHung) else None
+            code = RunCode.CANCELLED if death.cancelled or death.killed else RunCode.TEARDOWN_FAILED
+            trouble = (RunCode.STARVED, excuse) if excuse else (code, f"tearing down its fixtures, it {death}")
         finally:
             # It may hold pins, and another process's last close of traditional ones can corrupt the kernel.
             if not idle:
                 self.process.kill_descendants()
             self.process.send_signal(signal.SIGKILL)
-        return error
+        return trouble
 
     def reap(self) -> bool:
         """False means that it is stuck in the kernel."""

@@ -193,8 +193,8 @@ def stop_workers(lanes: Iterable[Lane], *, gently: bool) -> None:
             worker.begin_retiring()
         for lane, worker in stopping:
             log.debug("stopping the worker of %s", worker.target.id)
-            if error := worker.end():
-                lane.record(worker.target, RunCode.TEARDOWN_FAILED, error)
+            if trouble := worker.end():
+                lane.record(worker.target, *trouble)
     finally:
         for lane, worker in stopping:
             if not worker.reap():
