@@ -9,6 +9,7 @@ from pytest_gdrcopy.results.parts import split_by_node
 from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.text import printable
 
+from ..caveats import caveats
 from ..compare.changes import environment_changes, judgement_changes, outcome_changes
 from ..compare.figures import figure_changes
 from ..storage.loading import load_report
@@ -72,13 +73,7 @@ def _sections(old: Report, new: Report, *, threshold: float, most: int | None) -
 
 
 def _summary(report: Report) -> str:
-    marks = {
-        "SIMULATED": report.simulated,
-        "IMPORTED": report.source == "import",
-        "INCOMPLETE": not report.complete,
-        "PARTIAL": report.scope and report.scope.partial,
-    }
-    verdict = " ".join([report.verdict.upper(), *(f"({mark})" for mark, holds in marks.items() if holds)])
+    verdict = " ".join([report.verdict.upper(), *(f"({mark})" for mark in caveats(report))])
     names = ", ".join(part.node.name for part in split_by_node(report))
     return f"{verdict} on {names}, {report.started or 'time unknown'}: {report.reason}"
 

@@ -32,7 +32,7 @@ from pytest_gdrcopy.text import printable
 
 from ..consumer_rule import consumer_rule
 from ..storage.errors import InputError
-from .node_options import add_node_options, settings_from, typed_options
+from .node_options import add_node_options, given_values, settings_from
 
 _SHARED_OPTIONS = (
     *("gpu", "backend", "library", "timeout", "imex-domain", "consumers", "scan"),
@@ -97,7 +97,7 @@ def _examine(options: argparse.Namespace) -> Report:
 
 
 def _blank_report(node: NodeFacts, options: argparse.Namespace) -> Report:
-    typed = typed_options(options, _SHARED_OPTIONS)
+    typed = given_values(options, _SHARED_OPTIONS)
     flags = [f"--{name}" if value is True else f"--{name}={value}" for name, value in typed.items()]
     report = empty_report(node, "run", shlex.join(["pytest-gdrcopy", "doctor", *flags, *["--fabric"] * options.fabric]))
     report.scope = Scope(partial=True, level="doctor")

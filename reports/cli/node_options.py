@@ -22,12 +22,12 @@ def add_node_options(parser: argparse.ArgumentParser, names: Iterable[str]) -> N
             parser.add_argument(*spellings, dest=name, action="store_const", const=True, help=option.help)
 
 
-def typed_options(options: argparse.Namespace, names: Iterable[str]) -> dict[str, str | bool]:
+def given_values(options: argparse.Namespace, names: Iterable[str]) -> dict[str, str | bool]:
     return {name: value for name in names if (value := vars(options)[name]) is not None}
 
 
 def settings_from(options: argparse.Namespace, names: Iterable[str]) -> Settings:
-    typed = typed_options(options, names)
+    typed = given_values(options, names)
     try:
         settings = parse_settings(Given(OPTIONS[name], value, Path.cwd()) for name, value in typed.items())
         return with_simulation_checked(settings)

@@ -1,4 +1,4 @@
-"""What a report's first page says: the verdict's caveats, and the counts."""
+"""The counts on a report's first page."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,17 +18,6 @@ class Counts:
     title: str
     tags: list[tuple[str, str]]  # an outcome or a severity, which gives the color, and the text
     note: str = ""
-
-
-def caveats(report: Report) -> list[str]:
-    """The words that go with the verdict wherever it is shown."""
-    words = {
-        "SIMULATED": report.simulated,
-        "IMPORTED": report.source == "import",
-        "INCOMPLETE": not report.complete,
-        "PARTIAL": report.complete and report.scope and report.scope.partial,
-    }
-    return [word for word, holds in words.items() if holds]
 
 
 def counts(report: Report) -> list[Counts]:

@@ -9,6 +9,7 @@ from pytest_gdrcopy.results.parts import split_by_node
 from pytest_gdrcopy.results.report import Case, Report, claim_of
 
 from ..causes import causes_of, grouped
+from ..caveats import caveats
 from . import cover
 from .claims import claim_tables
 from .heat_maps import heat_maps
@@ -31,6 +32,7 @@ def run_page(report: Report, digest: str | None = None) -> str:
         parts=parts,
         several=len(parts) > 1,
         cover=cover,
+        caveats=caveats(report),
         # Other warnings wait among the findings: they must not crowd an error, or open a passing report.
         causes=[c for c in (grouped(causes) if parts[1:] else causes) if c.weight != "warning" or c.in_verdict],
         findings=findings_by_code(f for f in report.findings if not is_background(f)),
