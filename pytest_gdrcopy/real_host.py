@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import psutil
+import pynvml
 
 from pytest_gdrcopy.cuda import Driver
 from pytest_gdrcopy.gdr import Library
@@ -35,8 +36,6 @@ class RealHost:
         return Library(where)
 
     def nvml(self) -> Any:
-        import pynvml
-
         return pynvml
 
     def uname(self) -> os.uname_result:

@@ -31,7 +31,7 @@ def share_locations(items: Iterable[pytest.Item]) -> None:
 
 def keep_hook_proxies(session: pytest.Session) -> None:
     """pytest works out anew which conftests apply to an item each time that it calls a hook: some 25 times a case."""
-    session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign]
+    session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign,assignment]
 
 
 def is_fixture(value: object) -> bool:

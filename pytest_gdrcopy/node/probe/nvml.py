@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, get_args
 
+import pynvml
+
 from pytest_gdrcopy.results.facts import FabricFacts, FabricHealth, FabricState, GpuFacts
 from pytest_gdrcopy.units import MIB, format_size
 
@@ -132,8 +134,6 @@ class Nvml:
 
 
 def _status_name(number: int) -> str:
-    import pynvml  # a node with no GPU never needs it
-
     names = [name for name, value in vars(pynvml).items() if name.startswith("NVML_ERROR_") and value == number]
     return f"{names[0]} ({number})" if names else f"NVML status {number}"
 
