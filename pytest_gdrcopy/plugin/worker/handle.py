@@ -26,6 +26,7 @@ Serve = Callable[[Channel, Target, WorkerFiles], None]
 class WorkerHandle:
     def __init__(self, serve: Serve, target: Target) -> None:
         self.target = target
+        self.may_hold_fixtures = False
         self._retiring = False
         with ExitStack() as files:
             self._files = WorkerFiles(*(_closed_with(files, memory_file(name)) for name in WorkerFiles._fields))
@@ -74,10 +75,12 @@ class WorkerHandle:
                     idle = True
                     trouble = (RunCode.TEARDOWN_FAILED, message.error) if message.error else None
         except ChildDied as death:
-            # An interrupted teardown is nobody's failure, but what it would have found is unknown.
             excuse = deadline.excuse() if isinstance(death, ChildHung) else None
-            code = RunCode.CANCELLED if death.cancelled or death.killed else RunCode.TEARDOWN_FAILED
-            trouble = (RunCode.STARVED, excuse) if excuse else (code, f"tearing down its fixtures, it {death}")
+            evidence = excuse or f"tearing down its fixtures, it {death}"
+            if not (excuse or death.cancelled or death.killed):
+                trouble = RunCode.TEARDOWN_FAILED, evidence
+            elif self.may_hold_fixtures:  # nobody's failure, but what their teardown would have found is unknown
+                trouble = RunCode.STARVED if excuse else RunCode.CANCELLED, evidence
         finally:
             # It may hold pins, and another process's last close of traditional ones can corrupt the kernel.
             if not idle:

@@ -126,7 +126,9 @@ class Lane:
             case messages.Reported() | messages.Warned():
                 self._sent[0].events.append(message)
             case messages.Finished(damaged):
-                self._sent.popleft().done = True
+                step = self._sent.popleft()
+                step.done = True
+                worker.may_hold_fixtures = step.next_index is not None
                 self._take_the_terminal_back()
                 self._restart_the_clock(worker)
                 if damaged:
@@ -140,6 +142,7 @@ class Lane:
                 self._block(obstacle)
             case messages.Exiting():
                 self._sent.popleft().end(message)
+                worker.may_hold_fixtures = True
                 stop_workers([self], gently=True)
             case messages.Asking(request):
                 worker.send(self._run.job.answer(request) if self._run.job else None)
