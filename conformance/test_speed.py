@@ -2,6 +2,8 @@
 
 from statistics import median
 
+import pytest
+
 from pytest_gdrcopy.bench.controls import blame, check_rate
 from pytest_gdrcopy.bench.lateness import PairedTrips
 from pytest_gdrcopy.bench.pingpong import (
@@ -89,4 +91,6 @@ def test_a_small_write_arrives_promptly(gdr_target: Target, gpu: Device, gdr: Co
     )
     if found.beyond_chance:
         blame(gdr_target, SpeedCode.LATE_WRITES, seen)
+    if times.control_is_slow and not gdr_target.node.simulated:  # a simulated kernel is Python, and never faster
+        pytest.skip(f"needs round trips that are fast enough to tell: {seen}")
     _record(seen)

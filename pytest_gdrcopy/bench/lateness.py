@@ -12,6 +12,7 @@ _LATE_FACTOR = 3
 _LATE_FROM_NS = 4_000, 16_000, 64_000
 # A real round trip takes 2 to 4 us. On an emulated CPU the library's own code can cost as much as several.
 _SLOW_CONTROL_NS, _SLOW_FACTOR = 16_000, 16
+_MOST_EXCUSED_NS = 2_000_000  # no call costs that much, however slow a starved CPU makes the control
 _LEAST_LATE_SHARE = 0.002
 _BLOCK_SECONDS, _BLOCK_PAIRS = 0.005, 8
 _LEAST_PAIRS = 32
@@ -60,10 +61,14 @@ class PairedTrips:
         pairs = zip(control, ours, strict=True)
         self._uneven += [(a, b) for a, b in pairs if a > _LATE_FACTOR * b or b > _LATE_FACTOR * a]
 
+    @property
+    def control_is_slow(self) -> bool:
+        """It would then hide the tens of microseconds that a missing fence costs."""
+        return bool(self.control) and median(self.control) > _SLOW_CONTROL_NS
+
     def lateness(self) -> Lateness:
         """The first degree that is beyond chance, or else the mildest."""
-        usual = median(self.control) if self.control else 0
-        floor = round(_SLOW_FACTOR * usual) if usual > _SLOW_CONTROL_NS else 0
+        floor = min(round(_SLOW_FACTOR * median(self.control)), _MOST_EXCUSED_NS) if self.control_is_slow else 0
         degrees = [
             Lateness(
                 least,

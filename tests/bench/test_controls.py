@@ -110,3 +110,23 @@ def test_on_an_emulated_cpu_a_slow_library_call_is_no_late_write(ours, late):
     trips = PairedTrips()
     trips.add(control=[37_000] * 150, ours=[63_000, ours] * 75)
     assert trips.lateness().beyond_chance == late
+
+
+def test_a_starved_control_does_not_excuse_very_late_writes():
+    trips = PairedTrips()
+    trips.add(control=[5_900_000] * 32, ours=[50_000_000] * 32)
+    assert trips.lateness().beyond_chance
+
+
+@pytest.mark.parametrize(("trip_ns", "outcome"), [(2400, "passed"), (37_000, "not_applicable")])
+def test_on_hardware_a_control_too_slow_to_tell_is_no_pass(tmp_path, trip_ns, outcome):
+    (tmp_path / "timed.py").write_text(
+        "from pytest_gdrcopy.bench.lateness import PairedTrips\n"
+        "def taken(target, *_):\n"
+        "    target.node.simulated = False\n"
+        f"    return PairedTrips(control=[{trip_ns}] * 32, ours=[{trip_ns}] * 32)\n"
+        "def pytest_runtest_call(item): item.module.paired_trips_with_retries = taken\n"
+    )
+    case = "conformance/test_speed.py::test_a_small_write_arrives_promptly"
+    result = run_suite(tmp_path, "--gdr-sim=persistent", case, "-p", "timed", PYTHONPATH=".")
+    assert result.case("test_a_small_write")["outcome"] == outcome, result
