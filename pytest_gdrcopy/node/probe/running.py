@@ -2,7 +2,7 @@
 
 import multiprocessing.connection
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -16,6 +16,7 @@ from .joining import join_trials, settle_flavors
 from .kernel import KernelMark
 from .steps import NodeProbe, Progress
 
+_BEFORE_CUDA = Step.START, Step.FILES, Step.LOADER
 _IN_GDRCOPY = Step.LIBRARY, Step.OPEN, Step.MAPPING, Step.CLOSE
 _START_TIMEOUT, _TICK = 60.0, 0.5
 
@@ -30,6 +31,7 @@ def run_probe(
     ) -> list[Progress]:
         with ExitStack() as running:
             probes = [running.enter_context(_Probe(make_host, settings, node, work)) for node in nodes]
+            _follow(probes, only_during=_BEFORE_CUDA)  # these need a CPU, which `then` would compete for
             then()
             _follow(probes)
         return [probe.last for probe in probes]
@@ -88,8 +90,8 @@ class _Probe:
             self.child.kill()
 
 
-def _follow(probes: list[_Probe]) -> None:
-    while channels := [probe.child.channel for probe in probes if probe.child and probe.last.step]:
+def _follow(probes: list[_Probe], only_during: Container[Step] = tuple(Step)) -> None:
+    while channels := [p.child.channel for p in probes if p.child and p.last.step and p.last.step.step in only_during]:
         started = time.monotonic()
         multiprocessing.connection.wait(channels, _TICK)
         waited = min(time.monotonic() - started, _TICK)  # any more, and the job was suspended
