@@ -29,6 +29,16 @@ def test_a_projects_fixtures_and_marks_do_not_reach_the_suite(tmp_path):
     assert (healthy, broken.status, len(broken.cases("failed"))) == (0, 1, 2), broken
 
 
+@pytest.mark.parametrize("home", ["conftest.py", "conformance/conftest.py"])
+@pytest.mark.parametrize("order", [1, -1], ids=["suite-first", "project-first"])
+def test_a_project_with_its_own_conformance_folder_and_the_suite_each_keep_their_fixtures(tmp_path, home, order):
+    (tmp_path / "conformance").mkdir()
+    (tmp_path / home).write_text("import pytest\n@pytest.fixture\ndef gpu(): return 'cuda:0'\n")
+    (tmp_path / "conformance/test_mine.py").write_text("def test_mine(gpu): assert gpu == 'cuda:0'\n")
+    result = run_suite(tmp_path, SIM, *[REVOKES, "conformance/test_mine.py"][::order])
+    assert (result.status, len(result.cases("passed"))) == (0, 3), result
+
+
 def test_faulthandlers_timer_does_not_stall_the_worker(tmp_path):
     result = run_suite(tmp_path, SIM, REVOKES, "-o", "faulthandler_timeout=300", "--gdr-timeout=20")
     assert result.status == 0, result
