@@ -38,6 +38,10 @@ def is_fixture(value: object) -> bool:
     return type(value).__name__ == "FixtureFunctionDefinition"
 
 
+def is_overridden(fixture: str, seen_from: pytest.Collector) -> bool:
+    return len(seen_from.session._fixturemanager.getfixturedefs(fixture, seen_from) or ()) > 1
+
+
 def keep_ids_as_they_are(config: pytest.Config) -> None:
     """pytest takes every ID for a path, and away from the rootdir would print ours with `../` before them."""
     relative = config.cwd_relative_nodeid

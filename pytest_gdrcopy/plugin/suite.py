@@ -11,7 +11,7 @@ from types import ModuleType
 
 import pytest
 
-from .compat import ImportedModule
+from .compat import ImportedModule, is_overridden
 
 NAME = "conformance"
 PACKAGE = f"pytest_gdrcopy.{NAME}"
@@ -68,7 +68,8 @@ class SuiteModule(ImportedModule):
         """With the fixtures in the module, a project's own `gpu` cannot take the place of ours."""
         module, fixtures = map(importlib.import_module, (f"{PACKAGE}.{self.path.stem}", "pytest_gdrcopy.fixtures"))
         for name in () if self.config.option.showfixtures else fixtures.__all__:  # --fixtures crashes on such twins
-            vars(module).setdefault(name, getattr(fixtures, name))
+            if is_overridden(name, self):  # a twin of each would be a seventh of the collection's time
+                vars(module).setdefault(name, getattr(fixtures, name))
         return module
 
     def collect(self) -> list[pytest.Item | pytest.Collector]:
