@@ -7,8 +7,13 @@ from collections.abc import Callable
 
 from pytest_gdrcopy.cuda.kernels import STOP
 
+from .world import take_until
+
 Locate = Callable[[int, int], int]  # from a GPU's address and a size to where the simulator keeps those bytes
 RUNNING: list["Resident"] = []  # in this process
+# A flag in host memory is the control for the library's write, which is Python here and can take tens of microseconds.
+# It must not be answered at once because the polling thread happened to be awake.
+_POLLED_ANSWER_NS = 50_000
 
 
 class Resident(threading.Thread):
@@ -20,7 +25,7 @@ class Resident(threading.Thread):
         self._answered, self._last, self._lock = 0, 0, threading.Lock()
 
     def run(self) -> None:
-        while self.look() and time.monotonic_ns() < self._deadline:
+        while self.look(_POLLED_ANSWER_NS) and time.monotonic_ns() < self._deadline:
             time.sleep(1e-6)  # a real sleep: the library's copy is Python here, and needs the interpreter
         RUNNING.remove(self)
 
@@ -29,12 +34,13 @@ class Resident(threading.Thread):
         self.start()
         return self
 
-    def look(self) -> bool:
+    def look(self, answer_ns: int = 0) -> bool:
         """Poll once. A write through the library calls this too, so that its answer waits for no scheduler."""
         with self._lock:
             value = self._flags[self._answered % len(self._flags)][0]
             if self._last < value < STOP:
                 self._answered, self._last = self._answered + 1, value
+                take_until(time.perf_counter_ns(), answer_ns)
                 self._answer(value)
             return bool(value != STOP)
 

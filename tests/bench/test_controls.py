@@ -130,3 +130,20 @@ def test_on_hardware_a_control_too_slow_to_tell_is_no_pass(tmp_path, trip_ns, ou
     case = "conformance/test_speed.py::test_a_small_write_arrives_promptly"
     result = run_suite(tmp_path, "--gdr-sim=persistent", case, "-p", "timed", PYTHONPATH=".")
     assert result.case("test_a_small_write")["outcome"] == outcome, result
+
+
+def test_a_healthy_simulator_passes_with_exact_timers_and_a_slow_interpreter(tmp_path):
+    (tmp_path / "uneven.py").write_text(
+        "import ctypes, time\n"
+        "from pytest_gdrcopy.sim.copies import Copier\n"
+        "from pytest_gdrcopy.sim.world import take_until\n"
+        "PR_SET_TIMERSLACK, copy = 29, Copier.copy\n"
+        "def slow_copy(*arguments, **named):\n"
+        "    take_until(time.perf_counter_ns(), 100_000)\n"
+        "    return copy(*arguments, **named)\n"
+        "Copier.copy = slow_copy\n"
+        "def pytest_runtest_call(): assert ctypes.CDLL(None).prctl(PR_SET_TIMERSLACK, 1, 0, 0, 0) == 0\n"
+    )
+    case = "conformance/test_speed.py::test_a_small_write_arrives_promptly"
+    result = run_suite(tmp_path, "--gdr-sim=coherent", case, "-p", "uneven", PYTHONPATH=".")
+    assert result.case("test_a_small_write")["outcome"] == "passed", result
