@@ -14,6 +14,8 @@ from pytest_gdrcopy.results.findings import Defect
 
 ATTEMPTS = 3
 SETTLING_TIME = 1.0
+MEMORY = "bytes of GPU memory"
+Hold = Callable[[], Callable[[], object]]
 
 
 class Gauge(NamedTuple):
@@ -24,33 +26,51 @@ class Gauge(NamedTuple):
 
 def gauges(gpu_session: GpuSession, size: int, pins: int) -> list[Gauge]:
     """For a case that holds `size` bytes under `pins` pins."""
-    found = [Gauge("bytes of GPU memory", lambda: -gpu_session.gpu.free_memory(), size / 2)]
+    found = [Gauge(MEMORY, lambda: -gpu_session.gpu.free_memory(), size / 2)]
     if CAN_COUNT_PINS.holds(gpu_session.target):
         found.append(Gauge("pins", lambda: int(gpu_session.host.read(PIN_COUNTER)), pins))
     return found
 
 
-def assert_comes_back(watched: list[Gauge], hold: Callable[[], Callable[[], object]], when: str) -> None:
+def assert_comes_back(watched: list[Gauge], hold: Hold, when: str, *, held_ahead: int | None = None) -> None:
     """`hold` takes resources and returns what gives them back.
 
     A leak shows every time, and another job's allocation does not, so only a loss in each attempt fails.
-    A gauge counts only once it has been seen to rise.
+    `held_ahead` is GPU memory that was taken earlier, and that the first release gives back too. Another job can
+    have falsified that figure either way, so such an attempt counts only if it leaves neither loss nor gain.
     """
     __tracebackhide__ = True
-    suspects, losses, responded = list(watched), [], False
-    for _ in range(ATTEMPTS):
-        before = {gauge: gauge.read() for gauge in suspects}
-        release = hold()
-        risen = [gauge for gauge in suspects if gauge.read() - before[gauge] >= gauge.step]
-        release()
-        responded |= bool(risen)
-        deadline = time.monotonic() + SETTLING_TIME
-        while (suspects := [g for g in risen if g.read() - before[g] >= g.step]) and time.monotonic() < deadline:
-            time.sleep(0.01)
-        if not suspects:
-            break
-        losses.append(" and ".join(f"{gauge.read() - before[gauge]} {gauge.unit}" for gauge in suspects))
-    else:
-        raise Defect(CaseCode.PINS_LEAK, f"{when}, {losses[-1]} did not come back, in each of {ATTEMPTS} attempts")
-    if not responded:
+    if held_ahead is not None:
+        left = _responding(_attempt(watched, hold, held_ahead))
+        if all(abs(amount) < gauge.step for gauge, amount in left.items()):
+            return
+    losses = _losses(_responding(_attempt(watched, hold)))
+    for _ in range(ATTEMPTS - 1):
+        losses = losses and _losses(_attempt(list(losses), hold))
+    if losses:
+        lost = " and ".join(f"{amount} {gauge.unit}" for gauge, amount in losses.items())
+        raise Defect(CaseCode.PINS_LEAK, f"{when}, {lost} did not come back, in each of {ATTEMPTS} attempts")
+
+
+def _attempt(watched: list[Gauge], hold: Hold, held_ahead: int = 0) -> dict[Gauge, int]:
+    """How much more is in use afterwards than before. A gauge counts only once it has been seen to rise."""
+    __tracebackhide__ = True
+    before = {gauge: gauge.read() for gauge in watched}
+    release = hold()
+    risen = [gauge for gauge in watched if gauge.read() - before[gauge] >= gauge.step]
+    release()
+    usual = {gauge: before[gauge] - (held_ahead if gauge.unit == MEMORY else 0) for gauge in risen}
+    deadline = time.monotonic() + SETTLING_TIME
+    while _losses(left := {gauge: gauge.read() - usual[gauge] for gauge in risen}) and time.monotonic() < deadline:
+        time.sleep(0.01)
+    return left
+
+
+def _responding(left: dict[Gauge, int]) -> dict[Gauge, int]:
+    if not left:
         pytest.skip("needs free memory or a pin counter that follows what this process holds")
+    return left
+
+
+def _losses(left: dict[Gauge, int]) -> dict[Gauge, int]:
+    return {gauge: amount for gauge, amount in left.items() if amount >= gauge.step}

@@ -7,8 +7,8 @@ import pytest
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Library
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
-from pytest_gdrcopy.isolation.peer import Peer
 from pytest_gdrcopy.isolation.process import Channel, Child
+from pytest_gdrcopy.isolation.spare_peer import SparePeer
 from pytest_gdrcopy.markers import Requirement, alone, diagnoses, requires, upstream
 from pytest_gdrcopy.real_host import open_files
 from pytest_gdrcopy.requirements import (
@@ -179,13 +179,13 @@ def test_pins_come_back_when_a_fork_closes_last(
 @requires(PEER, IDLE_GPU, room(HELD + GPU_BLOCK))
 @alone(PIN_COUNTER)
 def test_everything_comes_back_after_a_kill(
-    gpu: Device, gdr: Connection, _gpu_session: GpuSession, _new_peer: Callable[[], Peer]
+    gpu: Device, gdr: Connection, _gpu_session: GpuSession, _spare_peer: SparePeer
 ) -> None:
     """A process that is killed with live mappings leaves no pin and no memory held, and ours are untouched."""
     ours = mapped(gpu, gdr)
 
     def hold() -> Release:
-        peer = _new_peer()  # a warm peer's context would give back enough to hide a leak
+        peer = _spare_peer.take()  # the warm peer's context is of unknown size, and could hide a leak
         peer.call(pin_and_map, peer.gpu, peer.gdr)
 
         def release() -> None:
@@ -194,13 +194,13 @@ def test_everything_comes_back_after_a_kill(
 
         return release
 
-    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold, KILLED)
+    assert_comes_back(gauges(_gpu_session, HELD, PINS), hold, KILLED, held_ahead=_spare_peer.context_size)
 
 
 @requires(PEER, SHARED_GPU)
-def test_a_kill_leaves_the_survivors_mapping_alone(gpu: Device, gdr: Connection, _new_peer: Callable[[], Peer]) -> None:
+def test_a_kill_leaves_the_survivors_mapping_alone(gpu: Device, gdr: Connection, _spare_peer: SparePeer) -> None:
     """A process that is killed with a live mapping takes nothing of ours with it."""
-    peer = _new_peer()
+    peer = _spare_peer.take()
     ours = mapped(gpu, gdr)
     mapped(peer.gpu, peer.gdr)
 

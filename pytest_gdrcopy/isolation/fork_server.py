@@ -12,6 +12,9 @@ from .gpu_session import GpuSession
 from .peer import Peer, serve
 from .process import Channel, Child, ChildDied
 
+# A peer that is started ahead may fail with these. The case that needs it then meets the error again.
+PEER_ERRORS = CudaError, ChildDied, OSError
+
 
 class PeerForkServer:
     def __init__(self, gpu_session: GpuSession) -> None:
@@ -31,9 +34,21 @@ class PeerForkServer:
         yield (peer := self.peer())
         peer._reset()
 
-    def warm_up(self) -> None:
-        with suppress(CudaError, ChildDied, OSError):  # the first case that needs the peer meets the error again
-            self.peer().gpu.free_memory()
+    @contextmanager
+    def warming_up(self) -> Iterator[None]:
+        """The warm peer makes its context while the block runs."""
+        with suppress(*PEER_ERRORS):
+            self._warm = self.start_peer()
+        yield
+        with suppress(*PEER_ERRORS):
+            if self._warm:
+                self._warm._await_context()
+
+    def start_peer(self) -> Peer:
+        """A new peer that is making its context."""
+        peer = self.new_peer()
+        peer._start_context()
+        return peer
 
     def new_peer(self) -> Peer:
         self._child.channel.send(None)

@@ -69,6 +69,13 @@ class Peer:
         """SIGKILL it, and wait until the kernel has released all that it held."""
         self._end()
 
+    def _start_context(self) -> None:
+        """Ask nothing else of it until `_await_context`."""
+        self._send((_make_context, (self._gpu_session,), {}))
+
+    def _await_context(self) -> None:
+        self._receive()
+
     def _reset(self) -> None:
         while self.alive and self._fds:
             self.call(os.close, self._fds.pop())
@@ -84,19 +91,31 @@ class Peer:
         return death
 
     def _ask(self, request: object, fd: int | None = None) -> Any:
+        self._send(request, fd)
+        return self._receive()
+
+    def _send(self, request: object, fd: int | None = None) -> None:
         message = _dump(request, lambda item: item._number if isinstance(item, _Proxy) else None)
         try:
             self._channel.send_bytes(message)
             if fd is not None:
                 send_handle(self._channel, fd, self.pid)
+        except OSError:
+            raise self._lost() from None
+
+    def _receive(self) -> Any:
+        try:
             answer = self._channel.recv_bytes()
         except (EOFError, OSError):
-            death = self._end()
-            raise ChildDied(f"the peer {death}", death.signal) from None
+            raise self._lost() from None
         result, error = _load(answer, lambda number: _Proxy(self, number))
         if error:
             raise error
         return result
+
+    def _lost(self) -> ChildDied:
+        death = self._end()
+        return ChildDied(f"the peer {death}", death.signal)
 
 
 class _Proxy:
@@ -150,6 +169,10 @@ def serve(channel: Channel, gpu_session: GpuSession) -> None:
         except BaseException as outcome:  # such as pytest.fail's, which cannot be pickled
             answer = _dump((None, AssertionError(f"in the peer, {type(outcome).__name__}: {outcome}")), keep)
         channel.send_bytes(answer)
+
+
+def _make_context(gpu_session: GpuSession) -> None:
+    gpu_session.gpu.make_current()
 
 
 def _dump(value: object, refer: Callable[[Any], int | None]) -> bytes:

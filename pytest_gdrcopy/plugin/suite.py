@@ -15,6 +15,8 @@ from .compat import ImportedModule, is_overridden
 
 NAME = "conformance"
 PACKAGE = f"pytest_gdrcopy.{NAME}"
+# The first ends by killing the warm peer. The spare peer's context is made during the second, for the third.
+_LAST_FILES = {"test_fabric.py": 1, "test_data.py": 2, "test_leaks.py": 3}
 
 
 @functools.cache
@@ -110,7 +112,10 @@ CATALOGUE = pytest.StashKey[Catalogue]()
 
 
 def _files_in(folder: Path) -> list[Path]:
-    return sorted(folder.glob("test_*.py"), key=lambda path: (path.name.startswith("test_bench"), path))
+    def place(path: Path) -> tuple[bool, int, str]:
+        return path.name.startswith("test_bench"), _LAST_FILES.get(path.name, 0), path.name
+
+    return sorted(folder.glob("test_*.py"), key=place)
 
 
 def in_suite(item: pytest.Item) -> bool:

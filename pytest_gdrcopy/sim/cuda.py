@@ -116,6 +116,7 @@ class Devices:
             if in_use or NodeFault.GPU_TAKEN in self._world.faults:
                 os.close(fd)
                 raise Refusal(_UNAVAILABLE)
+            vram.add_context(fd, device)
             self._contexts[device] = fd
             self._world.counters.contexts += 1
         return device + 1

@@ -25,6 +25,7 @@ from .world import World
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_PERMITTED = 1, 2, 800
 _FIRST_ADDRESS = 0x300_0000_0000  # where no host pointer is
+_CONTEXT_SIZE = 32 * MIB  # of another process's; as on a GPU, it is larger than what a leak case holds
 FABRIC = int(cu.CUmemAllocationHandleType.CU_MEM_HANDLE_TYPE_FABRIC)
 
 
@@ -142,7 +143,8 @@ class Memory:
         start, end = self._region()
         others = self._noise.randrange(64) * GPU_BLOCK if self._world.flavor.busy else 0
         used = sum(last - first for first, last in self._vram.held(start, end))
-        return end - start - used - others, self._world.flavor.memory
+        others += _CONTEXT_SIZE * max(0, self._vram.contexts(self.current.device) - 1)
+        return max(0, end - start - used - others), self._world.flavor.memory
 
     def cuMemAlloc(self, size: int) -> int:
         """Up to 1 MiB is packed into a shared block, which lives until its last tenant is freed."""

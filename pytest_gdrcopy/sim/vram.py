@@ -14,6 +14,8 @@ from functools import cached_property
 from pytest_gdrcopy.hostmem import map_memory, memory_file
 
 NAME = "simulated-gpu"
+CONTEXTS = 1 << 39  # each context holds one byte of its GPU's range here
+MOST_CONTEXTS = 1 << 10
 SLOTS = 1 << 40  # where each open /dev/gdrdrv keeps its state
 SLOT_SIZE = 1 << 22
 EXPORTS = 1 << 41  # an exported fd is positioned at this plus its memory's offset
@@ -66,6 +68,12 @@ class Vram:
                 yield max(start, taken[0]), min(end, taken[1])
                 pending += [(start, taken[0]), (taken[1], end)]
 
+    def add_context(self, fd: int, device: int) -> None:
+        self.claim(fd, 1, *_contexts_of(device))
+
+    def contexts(self, device: int) -> int:
+        return sum(last - first for first, last in self.held(*_contexts_of(device)))
+
     def revoke(self, address: int, size: int) -> None:
         """Put an empty file there, so that an access raises SIGBUS."""
         map_memory(size, self._nothing, at=address)
@@ -84,6 +92,10 @@ class Vram:
 
 def position(fd: int) -> int:
     return os.lseek(fd, 0, os.SEEK_CUR)
+
+
+def _contexts_of(device: int) -> tuple[int, int]:
+    return CONTEXTS + device * MOST_CONTEXTS, CONTEXTS + (device + 1) * MOST_CONTEXTS
 
 
 def _lock(fd: int, kind: int, start: int, size: int) -> None:

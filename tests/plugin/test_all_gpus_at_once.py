@@ -99,19 +99,6 @@ def test_turns_are_taken(tmp_path, spread, name):
     assert not overlaps(tmp_path, name)
 
 
-def test_a_case_that_waits_for_a_context_leaves_its_cpu_to_another_gpu(tmp_path):
-    (tmp_path / "conftest.py").write_text("import os\nos.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n")
-    (tmp_path / "test_it.py").write_text(
-        HEADER + "@pytest.mark.gdr_parallel\ndef test_meet(gdr, gdr_target, _new_peer):\n"
-        "    Path(f'here{gdr_target.gpu.ordinal}').touch()\n"
-        "    while len(list(Path().glob('here*'))) < 4: time.sleep(0.01)\n"
-        "@pytest.mark.gdr_parallel\ndef test_after(gdr, gdr_target): busy('after', gdr_target)\n"
-    )
-    result = run_suite(tmp_path, FOUR_GPUS, "test_it.py")
-    assert len(result.cases("passed")) == 8, result
-    assert not overlaps(tmp_path, "after")
-
-
 def test_an_interruption_keeps_the_failures_of_gpus_that_were_ahead(tmp_path):
     (tmp_path / "test_it.py").write_text(
         HEADER + "@pytest.mark.gdr_parallel\ndef test_it(gdr, gdr_target):\n"

@@ -39,7 +39,7 @@ class Lane:
 
     @property
     def needs_a_cpu(self) -> bool:
-        return bool(self._sent) and not self._sent[0].makes_a_context
+        return bool(self._sent)
 
     @property
     def is_warm(self) -> bool:
@@ -86,8 +86,6 @@ class Lane:
                 step.end(obstacle)
             else:
                 self._sent.append(step)
-                if step.makes_a_context:
-                    break  # its CPU will have gone to another lane, so the next case waits for one
         log.debug("sending %d cases to the worker of %s", len(self._sent), worker.target.id)
         worker.send(messages.RunCases([(step.index, step.next_index) for step in self._sent]))
         self._restart_the_clock(worker)

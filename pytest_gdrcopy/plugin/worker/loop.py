@@ -5,10 +5,9 @@ import logging
 import pickle
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Callable, Generator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from pytest_gdrcopy.isolation.fork_server import PeerForkServer
 from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.isolation.limits import shortage
 from pytest_gdrcopy.isolation.process import Channel, flush_output, name_in_logs
+from pytest_gdrcopy.isolation.spare_peer import SparePeer
 from pytest_gdrcopy.node.diagnosis.gpus import code_of_cuda_error
 from pytest_gdrcopy.plugin import compat
 from pytest_gdrcopy.plugin.notes import message_of
@@ -66,6 +66,7 @@ class WorkerLoop:
         make_host: Callable[[], Host],
         target: Target,
         files: WorkerFiles,
+        last_with_a_spare: int,
     ) -> None:
         faulthandler.enable(files.stacks, all_threads=True)
         faulthandler.register(SHOW_STACK, files.stacks, all_threads=True)
@@ -74,6 +75,7 @@ class WorkerLoop:
         self.notes = CaseNotes()  # what is added to them travels with the next report
         self._session, self._config, self._channel = session, session.config, channel
         self._make_host, self._target = make_host, target
+        self._last_with_a_spare = last_with_a_spare
         self._damaged = self._listening = False
         self._round = ""
         self._held_back: list[messages.Reported] | None = None  # of a round of --gdr-repeat that need not be the last
@@ -90,6 +92,10 @@ class WorkerLoop:
     @cached_property
     def fork_server(self) -> PeerForkServer:
         return PeerForkServer(self.gpu_session)
+
+    @cached_property
+    def spare_peer(self) -> SparePeer:
+        return SparePeer(self.fork_server)
 
     def serve(self) -> None:
         with suppress(EOFError):
@@ -110,10 +116,8 @@ class WorkerLoop:
         log.debug("creating a context%s", ", and the peer's" if with_peer else "")
         try:
             peers = self.fork_server  # before CUDA starts
-            meanwhile = threading.Thread(target=peers.warm_up if with_peer else None)
-            meanwhile.start()
-            self.gpu_session.gpu.free_memory()
-            meanwhile.join()
+            with peers.warming_up() if with_peer else nullcontext():
+                self.gpu_session.gpu.free_memory()
         except Exception as error:
             if reason := shortage(error):
                 return self._target.finding(RunCode.LOW_LIMITS, reason)
@@ -126,6 +130,7 @@ class WorkerLoop:
         items = self._session.items
         for index, next_index in cases:
             try:
+                self._tend_the_spare_peer(index)
                 self._run(items[index], None if next_index is None else items[next_index])
             except pytest.exit.Exception as stop:
                 return self._send(messages.Exiting(stop.msg, stop.returncode))
@@ -137,6 +142,15 @@ class WorkerLoop:
             if self._damaged:
                 break
         return None
+
+    def _tend_the_spare_peer(self, index: int) -> None:
+        """A new context takes memory, which most cases would notice, or would want to reuse themselves."""
+        item = self._session.items[index]
+        if index <= self._last_with_a_spare and target_of(item):
+            if item.get_closest_marker("gdr_data_only"):
+                self.spare_peer.start()
+            else:
+                self.spare_peer.wait()
 
     def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """With --gdr-repeat, the first round that does not pass is the case's result, or else the last."""

@@ -11,7 +11,6 @@ from pytest_gdrcopy.bench.lock import hold_node_lock
 from pytest_gdrcopy.isolation.process import Channel
 from pytest_gdrcopy.plugin.compat import keep_hook_proxies
 from pytest_gdrcopy.plugin.run import Run, target_of
-from pytest_gdrcopy.requirements import PEER
 from pytest_gdrcopy.results.findings import Inconclusive
 from pytest_gdrcopy.target import Target
 
@@ -31,6 +30,7 @@ class Runner:
         self._indices: dict[pytest.Item, int] = {}
         self._started: dict[pytest.Item, Step] = {}  # and not yet reported
         self._last_with_a_peer: dict[tuple[str, int, str], int] = {}
+        self._last_with_a_spare: dict[tuple[str, int, str], int] = {}
         self._warning_filters: list[Any] = []
         self._turn = ExitStack()
         self._benchmark_lock: ExitStack | None = None
@@ -40,11 +40,8 @@ class Runner:
         self._session = session
         keep_hook_proxies(session)  # every conftest has been loaded by now
         self._indices = {item: index for index, item in enumerate(session.items)}
-        self._last_with_a_peer = {
-            target.worker_key: index
-            for item, index in self._indices.items()
-            if "gdr_peer" in getattr(item, "fixturenames", ()) and (target := target_of(item)) and PEER.holds(target)
-        }
+        self._last_with_a_peer = self._last_to_use("gdr_peer")
+        self._last_with_a_spare = self._last_to_use("_spare_peer")
         self._warning_filters = list(warnings.filters)
         try:
             result = yield
@@ -160,13 +157,21 @@ class Runner:
             self._benchmark_lock.close()
             self._benchmark_lock = None
 
+    def _last_to_use(self, fixture: str) -> dict[tuple[str, int, str], int]:
+        """By worker, the index of the last case that has this fixture and can run."""
+        steps = [self._step(item) for item in self._indices if fixture in getattr(item, "fixturenames", ())]
+        return {
+            step.target.worker_key: step.index for step in steps if step.target and not obstacle_to(step, self._run)
+        }
+
     def _wants_peer(self, step: Step) -> bool:
         return step.target is not None and step.index <= self._last_with_a_peer.get(step.target.worker_key, -1)
 
     def _serve(self, channel: Channel, target: Target, files: WorkerFiles) -> None:
         # We were forked in the middle of some test, whose own filters must not apply to the others.
         warnings.filters[:] = self._warning_filters  # type: ignore[index]
-        WorkerLoop(self._session, channel, self._run.node_of(target).make_host, target, files).serve()
+        make_host, last = self._run.node_of(target).make_host, self._last_with_a_spare.get(target.worker_key, -1)
+        WorkerLoop(self._session, channel, make_host, target, files, last).serve()
 
 
 def _same_node(one: Target | None, other: Target | None) -> bool:

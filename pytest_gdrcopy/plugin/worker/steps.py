@@ -18,6 +18,7 @@ from .messages import Exiting, Reported, Warned
 SCHEDULING_MARKERS = (
     "gdr_parallel: this test of yours may run on all GPUs at once, as the suite's cases do",
     "gdr_rack: runs only with --gdr-mpi, last, and once on each rank; private",
+    "gdr_data_only: a spare peer may make its context while this case runs; private",
 )
 
 
@@ -63,11 +64,6 @@ class Step:
     @property
     def has_failed(self) -> bool:
         return any(isinstance(event, Reported) and event.report["outcome"] == "failed" for event in self.events)
-
-    @property
-    def makes_a_context(self) -> bool:
-        """It then spends nearly all of its time waiting."""
-        return "_new_peer" in getattr(self.item, "fixturenames", ())
 
     def end(self, event: Event) -> None:
         self.events.append(event)
