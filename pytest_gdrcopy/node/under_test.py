@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
 from pytest_gdrcopy.host import Host
@@ -18,7 +19,7 @@ from .probe.kernel import KernelMark, trouble_since
 from .probe.machine import count_xids
 from .probe.nvml import open_nvml
 from .probe.reader import Reader
-from .probe.running import run_probe
+from .probe.running import RunningProbe
 
 
 @dataclass
@@ -57,9 +58,34 @@ class NodeUnderTest:
             yield from diagnose_counters(before, after)
 
 
-def examine(node: NodeUnderTest, settings: Settings, meanwhile: Callable[[], None] = lambda: None) -> None:
-    """`meanwhile` runs while the probe waits for CUDA."""
-    with ConsumerScan(settings, node.facts.simulated) as scan:  # a child of its own, beside the probe
-        node.facts, node.kernel_mark = run_probe(node.make_host, settings, node.facts, meanwhile)
-        scan.finish(node.facts)
-    node.findings = diagnose(node.facts, settings)
+class Examination:
+    """Fills in a node's facts and findings. It runs in other processes, from its making until `finish`."""
+
+    def __init__(self, node: NodeUnderTest, settings: Settings) -> None:
+        self._node, self._settings = node, settings
+        with ExitStack() as running:
+            self._scan = running.enter_context(ConsumerScan(settings, node.facts.simulated))
+            self._probe = RunningProbe(node.make_host, settings, node.facts)
+            running.callback(self._probe.kill)
+            self._running = running.pop_all()
+
+    def outline(self) -> None:
+        """Wait for the facts that test IDs are made of."""
+        self._node.facts = self._probe.outline()
+        self._node.kernel_mark = self._probe.kernel_mark
+
+    def finish(self) -> None:
+        """After `outline`."""
+        with self._running:
+            self._node.facts = self._probe.finish()
+            self._scan.finish(self._node.facts)
+        self._node.findings = diagnose(self._node.facts, self._settings)
+
+    def close(self) -> None:
+        self._running.close()
+
+
+def examine(node: NodeUnderTest, settings: Settings) -> None:
+    with closing(Examination(node, settings)) as examination:
+        examination.outline()
+        examination.finish()

@@ -6,19 +6,14 @@ from typing import Literal, Protocol
 
 import pytest
 
-from pytest_gdrcopy.node.summary import describe_node
-from pytest_gdrcopy.node.under_test import NodeUnderTest, examine
+from pytest_gdrcopy.node.under_test import NodeUnderTest
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.codes import CODES
-from pytest_gdrcopy.results.codes.gpu import GpuCode
 from pytest_gdrcopy.results.facts import NodeFacts
 from pytest_gdrcopy.results.findings import Code, Finding
 from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.target import Target, targets_of
-from pytest_gdrcopy.text import printable
-
-from .suite import import_suite_ahead
 
 
 class Job(Protocol):
@@ -45,26 +40,20 @@ class Run:
     name_on_the_node: str = ""  # the same in each of them
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_sessionstart(self) -> None:
-        if self.examined:
-            return
-        for node in self.nodes:
-            examine(node, self.settings, import_suite_ahead)
-            absent = [finding for finding in node.findings if finding.code == GpuCode.GPU_NOT_FOUND]
-            if absent and not (self.remote or self.job):
-                raise pytest.UsageError(f"--gdr-gpu: {absent[0].evidence}")
-        self.examined = True
-
-    def pytest_report_header(self) -> list[str]:
-        return [printable(line) for node in self.nodes if not self.remote for line in describe_node(node.facts)]
-
     def targets(self, needs_gdrcopy: bool) -> list[Target]:
         if needs_gdrcopy not in self._targets:
             self._targets[needs_gdrcopy] = [
                 target for node in self.nodes for target in targets_of(node.facts, self.settings, needs_gdrcopy)
             ]
         return self._targets[needs_gdrcopy]
+
+    def refresh_targets(self) -> None:
+        """Items hold the targets, so these take on the nodes' new facts in place."""
+        stale, self._targets = self._targets, {}
+        for needs_gdrcopy, targets in stale.items():
+            for target, fresh in zip(targets, self.targets(needs_gdrcopy), strict=True):
+                vars(target).update(vars(fresh))
+        self._targets = stale
 
     def node_of(self, target: Target) -> NodeUnderTest:
         return next(node for node in self.nodes if node.facts is target.node)

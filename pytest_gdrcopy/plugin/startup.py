@@ -14,6 +14,7 @@ from pytest_gdrcopy.options.parsing import OptionError, without_effect
 from .arguments import read_settings, typed_options
 from .coexistence import Coexistence
 from .collection import Collection
+from .examining import Examining
 from .run import RUN, Run
 from .worker.runner import Runner
 from .worker.steps import SCHEDULING_MARKERS
@@ -36,7 +37,11 @@ def activate(config: pytest.Config) -> None:
         config.hook.pytest_gdrcopy_configure(config=config, run=run)
         parts = [Controller(config, run)] if is_controller(config) else []
     config.stash[RUN] = run
-    parts += [run, Collection(config, run), Coexistence(config, run)]
+    parts += [
+        Collection(config, run),
+        Coexistence(config, run),
+        Examining(config, run, collects=not is_controller(config)),
+    ]
     if not is_controller(config):
         parts.append(Runner(config, run))
     for part in parts:

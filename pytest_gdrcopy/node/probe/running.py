@@ -1,9 +1,9 @@
 """The probe as the process that starts it sees it: whatever becomes of it, the facts so far come back."""
 
+import copy
 import multiprocessing.connection
 import time
-from collections.abc import Callable, Container
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import replace
 
 from pytest_gdrcopy.host import Host
@@ -16,38 +16,61 @@ from .joining import join_trials, settle_flavors
 from .kernel import KernelMark
 from .steps import NodeProbe, Progress
 
-_BEFORE_CUDA = Step.START, Step.FILES, Step.LOADER
 _IN_GDRCOPY = Step.LIBRARY, Step.OPEN, Step.MAPPING, Step.CLOSE
 _START_TIMEOUT, _TICK = 60.0, 0.5
 
 
-def run_probe(
-    make_host: Callable[[], Host], settings: Settings, facts: NodeFacts, meanwhile: Callable[[], None]
-) -> tuple[NodeFacts, KernelMark | None]:
-    """Several GPUs are tried in a process each, as one process makes its contexts one after another."""
+class RunningProbe:
+    """It starts at once. Several GPUs are tried in a process each, as one process makes its contexts in turn."""
 
-    def in_processes(
-        nodes: list[NodeFacts], work: Callable[[NodeProbe], None], then: Callable[[], None]
-    ) -> list[Progress]:
-        with ExitStack() as running:
-            probes = [running.enter_context(_Probe(make_host, settings, node, work)) for node in nodes]
-            _follow(probes, only_during=_BEFORE_CUDA)  # these need a CPU, which `then` would compete for
-            then()
-            _follow(probes)
-        return [probe.last for probe in probes]
+    def __init__(self, make_host: Callable[[], Host], settings: Settings, facts: NodeFacts) -> None:
+        self._make_host, self._settings = make_host, settings
+        self._survey = _Process(make_host, settings, facts, NodeProbe.survey)
+        self._trials: list[_Process] = []
 
-    (survey,) = in_processes([facts], NodeProbe.survey, meanwhile)
-    node = survey.facts
-    if len(node.gpus) > 1 and not node.problems:
-        shares, at_once = [replace(node, gpus=[gpu], problems=[]) for gpu in node.gpus], settings.jobs or len(node.gpus)
-        batches = [shares[first : first + at_once] for first in range(0, len(shares), at_once)]
-        trials = [last for batch in batches for last in in_processes(batch, NodeProbe.trial, lambda: None)]
-        join_trials(node, [trial.facts for trial in trials])
-    settle_flavors(node)
-    return node, survey.kernel_mark
+    @property
+    def kernel_mark(self) -> KernelMark | None:
+        return self._survey.last.kernel_mark
+
+    def outline(self) -> NodeFacts:
+        """The facts as soon as the GPUs and flavors are settled. What takes a context may still be missing."""
+        _follow([self._survey], to_the_end=False)
+        node = self._survey.last.facts
+        if len(node.gpus) > 1 and not node.problems and not self._trials:
+            self._start_trials(node)
+        _follow(self._trials, to_the_end=False)
+        return self._joined()
+
+    def finish(self) -> NodeFacts:
+        """After `outline`."""
+        self._await_all()
+        return self._joined()
+
+    def kill(self) -> None:
+        for process in self._survey, *self._trials:
+            process.kill()
+
+    def _start_trials(self, node: NodeFacts) -> None:
+        at_once = self._settings.jobs or len(node.gpus)
+        for number, gpu in enumerate(node.gpus):
+            if number % at_once == 0:
+                self._await_all()
+            share = replace(node, gpus=[gpu], problems=[])
+            self._trials.append(_Process(self._make_host, self._settings, share, NodeProbe.trial))
+
+    def _await_all(self) -> None:
+        _follow([self._survey, *self._trials], to_the_end=True)
+        self.kill()
+
+    def _joined(self) -> NodeFacts:
+        node, *trials = (copy.deepcopy(process.last.facts) for process in (self._survey, *self._trials))
+        if trials:
+            join_trials(node, trials)
+        settle_flavors(node)
+        return node
 
 
-class _Probe:
+class _Process:
     """One process of the probe, and the last that was heard of it."""
 
     def __init__(
@@ -80,23 +103,24 @@ class _Probe:
 
     def _end_with(self, problem: Problem) -> None:
         self.last.facts.problems.append(problem)
-        self.last = self.last._replace(step=None)
+        self.last = self.last._replace(step=None, outlined=True)
 
-    def __enter__(self) -> "_Probe":
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def kill(self) -> None:
         if self.child:
             self.child.kill()
 
 
-def _follow(probes: list[_Probe], only_during: Container[Step] = tuple(Step)) -> None:
-    while channels := [p.child.channel for p in probes if p.child and p.last.step and p.last.step.step in only_during]:
+def _follow(processes: list[_Process], *, to_the_end: bool) -> None:
+    def is_awaited(process: _Process) -> bool:
+        return process.last.step is not None and (to_the_end or not process.last.outlined)
+
+    while any(map(is_awaited, processes)):
+        channels = [process.child.channel for process in processes if process.child and process.last.step]
         started = time.monotonic()
         multiprocessing.connection.wait(channels, _TICK)
         waited = min(time.monotonic() - started, _TICK)  # any more, and the job was suspended
-        for probe in probes:
-            probe.listen(waited)
+        for process in processes:
+            process.listen(waited)
 
 
 def _problem_of(death: ChildDied, step: Problem, stuck: bool) -> Problem:

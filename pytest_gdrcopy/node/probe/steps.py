@@ -41,6 +41,7 @@ class Progress(NamedTuple):
     kernel_mark: KernelMark | None
     step: Problem | None  # None at the end
     timeout: float
+    outlined: bool = False  # which GPUs and flavors there are is settled
 
 
 class _OutOfResources(Exception):
@@ -54,11 +55,12 @@ class NodeProbe:
         self.host, self.settings, self.node, self._progress = host, settings, node, progress
         self.reader = Reader(host, node.unread)
         self.kernel_mark: KernelMark | None = None
+        self._outlined = False
 
     def run(self, work: Callable[["NodeProbe"], None]) -> None:
         with suppress(_OutOfResources):
             work(self)
-        self._progress(Progress(self.node, self.kernel_mark, None, 0))
+        self._progress(Progress(self.node, self.kernel_mark, None, 0, outlined=True))
 
     def survey(self) -> None:
         """All that needs no context. A node with several GPUs then gets a `trial` of each in another process."""
@@ -83,18 +85,19 @@ class NodeProbe:
 
     def trial(self) -> None:
         """Try GDRCopy on the one GPU in the facts, or without one as far as that goes."""
-        node, gpu, device = self.node, next(iter(self.node.gpus), None), None
-        if gpu:
-            with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
-                device = Device(gpu.ordinal, self.host.cuda())
-                gpu.free_memory = device.free_memory()
+        gpu, device, library = next(iter(self.node.gpus), None), None, None
         with self._step(Step.LIBRARY):
-            library = self.host.library(self.settings.library)
-            node.library = _describe_library(library)
-        if node.library:
-            # One after the other, so that a crash on dma-buf loses nothing of gdrdrv.
-            for backend in ["gdrdrv", "dmabuf"] if self.settings.backend == "all" else [self.settings.backend]:
-                self._try_backend(library, backend, device, gpu)
+            loaded = self.host.library(self.settings.library)
+            self.node.library, library = _describe_library(loaded), loaded
+        # One after the other, so that a crash on dma-buf loses nothing of gdrdrv.
+        backends = ["gdrdrv", "dmabuf"] if self.settings.backend == "all" else [self.settings.backend]
+        for backend in backends:
+            connection = self._open(library, backend, gpu) if library else None
+            self._outlined = backend == backends[-1]
+            if gpu and backend == backends[0]:  # after the open, so that pytest can collect while it is made
+                device = self._make_context(gpu)
+            if connection:
+                self._try_mappings(connection, device, gpu)
         if device:
             with self._step(Step.CONTEXT, gpu=device.ordinal, limit=CUDA_START_LIMIT):
                 device.close()
@@ -106,7 +109,8 @@ class NodeProbe:
         problem = Problem(step, "", gpu=gpu, backend=backend)
         name = " ".join(filter(None, [step, backend, None if gpu is None else f"gpu{gpu}"]))
         _log.debug("step %s", name)
-        self._progress(Progress(self.node, self.kernel_mark, problem, max(limit, self.settings.timeout, 10)))
+        timeout = max(limit, self.settings.timeout, 10)
+        self._progress(Progress(self.node, self.kernel_mark, problem, timeout, self._outlined))
         try:
             yield
         except Exception as error:
@@ -166,22 +170,30 @@ class NodeProbe:
         if has_fabric(self.node):
             self.node.imex = read_imex(self.reader, self.node, self.settings.imex_domain)
 
-    def _try_backend(self, library: Library, wanted: str, device: Device | None, gpu: GpuFacts | None) -> None:
-        connection = None
+    def _open(self, library: Library, wanted: str, gpu: GpuFacts | None) -> Connection | None:
         with self._step(Step.OPEN, backend=wanted):
             connection = self._connect(library, wanted)
-            flavor = self._describe_flavor(connection)
-        if connection is None:
-            return
-        self.node.flavors.append(flavor)
-        if gpu:
-            gpu.flavors.append(own := self._flavor_on(gpu, flavor))
-            if device and gpu.free_memory is not None and "rdma" in gpu.features:
-                with self._step(Step.MAPPING, gpu=gpu.ordinal, backend=flavor.backend):
-                    experiments.try_mapping(device, connection, own)
-                    experiments.try_overlapping_pins(device, connection, own)
-                    experiments.try_large_pins(device, connection, gpu)
-        with self._step(Step.CLOSE, backend=flavor.backend):
+            self.node.flavors.append(flavor := self._describe_flavor(connection))
+            if gpu:
+                gpu.flavors.append(self._flavor_on(gpu, flavor))
+            return connection
+        return None
+
+    def _make_context(self, gpu: GpuFacts) -> Device | None:
+        device = None
+        with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
+            device = Device(gpu.ordinal, self.host.cuda())
+            gpu.free_memory = device.free_memory()
+        return device
+
+    def _try_mappings(self, connection: Connection, device: Device | None, gpu: GpuFacts | None) -> None:
+        """Of the flavor that was opened last. It ends by closing the connection."""
+        if gpu and device and gpu.free_memory is not None and "rdma" in gpu.features:
+            with self._step(Step.MAPPING, gpu=gpu.ordinal, backend=connection.backend):
+                experiments.try_mapping(device, connection, gpu.flavors[-1])
+                experiments.try_overlapping_pins(device, connection, gpu.flavors[-1])
+                experiments.try_large_pins(device, connection, gpu)
+        with self._step(Step.CLOSE, backend=connection.backend):
             connection.close()
 
     def _connect(self, library: Library, wanted: str) -> Connection:
