@@ -112,8 +112,10 @@ def open_files() -> dict[int, str]:
     folder = os.open("/proc/self/fd", os.O_RDONLY)  # we look after every case, and this halves the cost
     try:
         for name in os.listdir(folder):
-            with contextlib.suppress(FileNotFoundError):  # the listing's own fd
+            try:
                 found[int(name)] = os.readlink(name, dir_fd=folder)
+            except FileNotFoundError:  # the listing's own fd
+                continue
     finally:
         os.close(folder)
     del found[folder]

@@ -10,7 +10,7 @@ from pytest_gdrcopy import requirements
 from pytest_gdrcopy.cuda import Allocator
 from pytest_gdrcopy.markers import requires
 
-from .compat import keep_ids_as_they_are, share_locations
+from .compat import keep_ids_as_they_are
 from .run import Run, target_of
 from .suite import CATALOGUE, NAME, Catalogue, SuiteFolder, in_suite, point_at_suite, suite_folder
 from .worker.steps import Stage, stage_of
@@ -68,7 +68,6 @@ class Collection:
         if left_out := [item for item in items if not wanted[item]]:
             config.hook.pytest_deselected(items=left_out)
         items[:] = sorted(filter(wanted.__getitem__, items), key=self._place)
-        share_locations(filter(in_suite, items))
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """List the cases of the whole level, also those that were never collected, to tell later what did not run."""

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Iterable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -32,6 +33,19 @@ def share_locations(items: Iterable[pytest.Item]) -> None:
 def keep_hook_proxies(session: pytest.Session) -> None:
     """pytest works out anew which conftests apply to an item each time that it calls a hook: some 25 times a case."""
     session.gethookproxy = functools.cache(session.gethookproxy)  # type: ignore[method-assign,assignment]
+
+
+def speed_up_fixtures(config: pytest.Config) -> None:
+    """Drop a third of the cost of a case's set-up, which has no effect on it."""
+    # From 9.0, pytest reads the signature of a new lambda each time that a fixture asks for `request`.
+    fixtures: Any = sys.modules[pytest.FixtureRequest.__module__]
+    if names_of := getattr(fixtures, "getfuncargnames", None):
+        fixtures.getfuncargnames = lambda *given, **more: (
+            () if more.get("name") == "request" else names_of(*given, **more)
+        )
+    if not config.getoption("setupshow", False):
+        for name in "setuponly", "setupplan":
+            config.pluginmanager.set_blocked(name)
 
 
 def is_fixture(value: object) -> bool:

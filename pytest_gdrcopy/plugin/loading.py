@@ -39,6 +39,9 @@ def pause_the_collector(config: pytest.Config) -> None:
             gc.freeze()  # or each fork's collector would copy every page of what has been collected
             gc.enable()
 
+        def pytest_sessionfinish(self) -> None:
+            gc.freeze()  # pytest ends with a search for what tests have left behind, and none ran in this process
+
     if gc.isenabled():
         gc.disable()
         config.pluginmanager.register(Resume())

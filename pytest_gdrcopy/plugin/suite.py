@@ -11,7 +11,7 @@ from types import ModuleType
 
 import pytest
 
-from .compat import ImportedModule, is_overridden
+from .compat import ImportedModule, is_overridden, share_locations
 
 NAME = "conformance"
 PACKAGE = f"pytest_gdrcopy.{NAME}"
@@ -76,7 +76,9 @@ class SuiteModule(ImportedModule):
 
     def collect(self) -> list[pytest.Item | pytest.Collector]:
         found = list(super().collect())
-        self.config.stash[CATALOGUE].modules[self.path] = [each for each in found if isinstance(each, pytest.Item)]
+        items = [each for each in found if isinstance(each, pytest.Item)]
+        share_locations(items)
+        self.config.stash[CATALOGUE].modules[self.path] = items
         return found
 
     def istestfunction(self, obj: object, name: str) -> bool:

@@ -79,8 +79,8 @@ class Lane:
             self.deadline = Deadline(self.worker.process.pid, CUDA_START_LIMIT)
         return self.deadline is None
 
-    def dispatch(self, worker: WorkerHandle) -> None:
-        while self.waiting and len(self._sent) < _BATCH and self.suits(self.waiting[0].target):
+    def dispatch(self, worker: WorkerHandle, *, in_batches: bool) -> None:
+        while self.waiting and not (in_batches and len(self._sent) == _BATCH) and self.suits(self.waiting[0].target):
             step = self.waiting.popleft()
             if obstacle := obstacle_to(step, self._run):
                 step.end(obstacle)

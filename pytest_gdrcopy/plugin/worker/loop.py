@@ -81,6 +81,7 @@ class WorkerLoop:
         self._held_back: list[messages.Reported] | None = None  # of a round of --gdr-repeat that need not be the last
         compat.capture_into(self._config, files.stdout, files.stderr)
         compat.remove_hook_implementations(self._config, _REPORTING_HOOKS)
+        compat.speed_up_fixtures(self._config)
         self._config.stash[WORKER] = self
         self._config.pluginmanager.register(self)
         self._listening = True
@@ -236,7 +237,7 @@ class WorkerLoop:
         report.user_properties = [(name, _plain(value)) for name, value in report.user_properties]
         data = self._config.hook.pytest_report_to_serializable(config=self._config, report=report)
         notes = self.notes
-        message = messages.Reported(data, msgspec.structs.replace(notes))
+        message = messages.Reported(data, msgspec.to_builtins(notes))
         notes.findings, notes.timed, notes.recorded, notes.blocked_by, notes.left_out = [], [], "", None, False
         if self._held_back is not None and report.passed:
             self._held_back.append(message)

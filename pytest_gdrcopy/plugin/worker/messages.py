@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from pytest_gdrcopy.results.findings import Finding
-from pytest_gdrcopy.results.notes import CaseNotes
 
 # To the worker
 
@@ -29,7 +28,7 @@ class Warm(NamedTuple):
 
 class Reported(NamedTuple):
     report: dict[str, Any]  # as pytest serializes it
-    notes: CaseNotes
+    notes: dict[str, Any]  # `CaseNotes`, which are nearly always empty, and slow to pickle as such
 
 
 class Warned(NamedTuple):

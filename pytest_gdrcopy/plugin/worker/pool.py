@@ -68,7 +68,7 @@ class Pool:
                 return
             has_a_cpu = sum(other.needs_a_cpu for other in lanes) < self._jobs
             if (has_a_cpu or not lane.is_warm) and lane.prepare() and lane.worker and has_a_cpu:
-                lane.dispatch(lane.worker)
+                lane.dispatch(lane.worker, in_batches=len(lanes) > self._jobs)
 
     def _allow_for_a_pause(self, waiting_from: float) -> None:
         """While this process was suspended or held up, its workers probably were too."""

@@ -6,6 +6,7 @@ import sys
 import warnings
 from typing import Any, Literal
 
+import msgspec
 import pytest
 
 from pytest_gdrcopy.node.summary import headline
@@ -34,7 +35,8 @@ class CaseReporter:
     def relay(self, event: Event) -> None:
         config = self._item.config
         match event:
-            case Reported(data, notes):
+            case Reported(data, fields):
+                notes = msgspec.convert(fields, CaseNotes)
                 report = config.hook.pytest_report_from_serializable(config=config, data=data)
                 if report.outcome not in ("passed", "failed", "skipped"):  # as pytest-rerunfailures' "rerun"
                     if in_suite(self._item):
