@@ -86,6 +86,9 @@ class NodeProbe:
     def trial(self) -> None:
         """Try GDRCopy on the one GPU in the facts, or without one as far as that goes."""
         gpu, device, library = next(iter(self.node.gpus), None), None, None
+        if gpu:  # or gdr_open would start CUDA, which can be slow, under its own short limit
+            with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
+                device = Device(gpu.ordinal, self.host.cuda())
         with self._step(Step.LIBRARY):
             loaded = self.host.library(self.settings.library)
             self.node.library, library = _describe_library(loaded), loaded
@@ -94,8 +97,9 @@ class NodeProbe:
         for backend in backends:
             connection = self._open(library, backend, gpu) if library else None
             self._outlined = backend == backends[-1]
-            if gpu and backend == backends[0]:  # after the open, so that pytest can collect while it is made
-                device = self._make_context(gpu)
+            if gpu and device and backend == backends[0]:  # after the open, so that pytest can collect meanwhile
+                with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
+                    gpu.free_memory = device.free_memory()
             if connection:
                 self._try_mappings(connection, device, gpu)
         if device:
@@ -178,13 +182,6 @@ class NodeProbe:
                 gpu.flavors.append(self._flavor_on(gpu, flavor))
             return connection
         return None
-
-    def _make_context(self, gpu: GpuFacts) -> Device | None:
-        device = None
-        with self._step(Step.CONTEXT, gpu=gpu.ordinal, limit=CUDA_START_LIMIT):
-            device = Device(gpu.ordinal, self.host.cuda())
-            gpu.free_memory = device.free_memory()
-        return device
 
     def _try_mappings(self, connection: Connection, device: Device | None, gpu: GpuFacts | None) -> None:
         """Of the flavor that was opened last. It ends by closing the connection."""
