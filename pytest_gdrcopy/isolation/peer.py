@@ -73,6 +73,9 @@ class Peer:
         """Ask nothing else of it until `_await_context`."""
         self._send((_make_context, (self._gpu_session,), {}))
 
+    def _has_answered(self, wait: float) -> bool:
+        return self._channel.poll(wait)
+
     def _await_context(self) -> None:
         self._receive()
 

@@ -13,6 +13,10 @@ class SparePeer:
         self._peer: Peer | None = None
         self._free_before = 0
 
+    @property
+    def is_starting(self) -> bool:
+        return self._peer is not None and self.context_size is None
+
     def start(self) -> None:
         """Call it between cases, as it reads the free memory."""
         if self._peer is None:
@@ -20,14 +24,14 @@ class SparePeer:
                 self._free_before = self._free_memory()
                 self._peer = self._fork_server.start_peer()
 
-    def wait(self) -> None:
-        """Until nothing of it changes the GPU's memory. Call it between cases too."""
-        if self._peer and self.context_size is None:
-            try:
+    def wait(self, limit: float) -> None:
+        """Until nothing of it changes the GPU's memory: it has its context, or is killed. Between cases too."""
+        with suppress(*PEER_ERRORS):
+            if self._peer and self._peer._has_answered(limit):
                 self._peer._await_context()
                 self.context_size = self._free_before - self._free_memory()
-            except PEER_ERRORS:
-                self.take().kill()
+        if self.is_starting:
+            self.take().kill()
 
     def take(self) -> Peer:
         """The spare, or else a new peer that has no context yet."""

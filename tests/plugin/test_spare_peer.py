@@ -72,3 +72,23 @@ def test_one_that_dies_is_replaced(tmp_path):
     )
     result = run_suite(tmp_path, "--gdr-sim=eight-gpus", "--gdr-gpu=0", "test_it.py")
     assert len(result.cases("passed")) == 2, result
+
+
+def test_one_that_hangs_fails_no_other_case(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "import time\n"
+        "from pytest_gdrcopy.isolation import peer\n"
+        "def _make_context(gpu_session): time.sleep(300)\n"
+        "peer._make_context = _make_context\n"
+    )
+    (tmp_path / "test_it.py").write_text(
+        "import pytest, time\n"
+        "@pytest.mark.gdr_data_only\n"
+        "def test_data(gpu): pass\n"
+        "def test_longer_than_half_its_limit(gpu): time.sleep(3.1)\n"
+        "def test_kill(_spare_peer, gpu):\n"
+        "    assert _spare_peer.context_size is None\n"
+        "    assert _spare_peer.take().gpu.free_memory()\n"
+    )
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "--gdr-timeout=6", "test_it.py")
+    assert len(result.cases("passed")) == 3, result

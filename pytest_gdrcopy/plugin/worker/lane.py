@@ -131,7 +131,7 @@ class Lane:
                 self._restart_the_clock(worker)
                 if damaged:
                     stop_workers([self], gently=True)
-            case messages.Repeating():
+            case messages.RestartClock():
                 self._restart_the_clock(worker)
             case messages.Warm(None):
                 self._warm, self.deadline = True, None

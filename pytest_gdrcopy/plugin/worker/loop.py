@@ -150,8 +150,9 @@ class WorkerLoop:
         if index <= self._last_with_a_spare and target_of(item):
             if item.get_closest_marker("gdr_data_only"):
                 self.spare_peer.start()
-            else:
-                self.spare_peer.wait()
+            elif self.spare_peer.is_starting:  # the wait is not this case's doing, so it must not time the case out
+                self.spare_peer.wait(self._target.settings.timeout / 2)
+                self._send(messages.RestartClock())
 
     def _run(self, item: pytest.Item, nextitem: pytest.Item | None) -> None:
         """With --gdr-repeat, the first round that does not pass is the case's result, or else the last."""
@@ -169,7 +170,7 @@ class WorkerLoop:
             if self._held_back is None:
                 return
             compat.forget_output(item)
-            self._send(messages.Repeating())
+            self._send(messages.RestartClock())
 
     def _retire(self) -> str | None:
         try:

@@ -38,8 +38,8 @@ class Warned(NamedTuple):
     line: int
 
 
-class Repeating(NamedTuple):
-    """A round of --gdr-repeat has passed, and the next has a time limit of its own."""
+class RestartClock(NamedTuple):
+    """What follows has the case's whole time limit: a new round of --gdr-repeat, or the case after a wait."""
 
 
 class Finished(NamedTuple):
