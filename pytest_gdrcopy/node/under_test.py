@@ -74,11 +74,14 @@ class Examination:
         self._node.facts = self._probe.outline()
         self._node.kernel_mark = self._probe.kernel_mark
 
-    def finish(self) -> None:
+    def probe_has_ended(self) -> bool:
+        return self._probe.has_ended()
+
+    def finish(self, *, in_a_hurry: bool = False) -> None:
         """After `outline`."""
         with self._running:
             self._node.facts = self._probe.finish()
-            self._scan.finish(self._node.facts)
+            self._scan.finish(self._node.facts, in_a_hurry)
         self._node.findings = diagnose(self._node.facts, self._settings)
 
     def close(self) -> None:

@@ -15,6 +15,8 @@ from pytest_gdrcopy.results.measurements import Measurement
 from pytest_gdrcopy.results.report import Report
 from pytest_gdrcopy.target import Target, targets_of
 
+from .pending_target import PendingTarget
+
 
 class Job(Protocol):
     """An MPI job, of which this pytest process is one rank."""
@@ -38,22 +40,26 @@ class Run:
     expected: dict[str, list[str]] = field(default_factory=dict)  # by node, the IDs of the level's cases
     shared_with: Literal["xdist", "mpi"] | None = None  # what started other pytest processes on this node
     name_on_the_node: str = ""  # the same in each of them
+    await_facts: Callable[[], None] | None = None  # while a node is still being examined
     _targets: dict[bool, list[Target]] = field(default_factory=dict)
 
     def targets(self, needs_gdrcopy: bool) -> list[Target]:
         if needs_gdrcopy not in self._targets:
             self._targets[needs_gdrcopy] = [
-                target for node in self.nodes for target in targets_of(node.facts, self.settings, needs_gdrcopy)
+                PendingTarget(target, self.await_facts) if self.await_facts else target
+                for node in self.nodes
+                for target in targets_of(node.facts, self.settings, needs_gdrcopy)
             ]
         return self._targets[needs_gdrcopy]
 
-    def refresh_targets(self) -> None:
-        """Items hold the targets, so these take on the nodes' new facts in place."""
-        stale, self._targets = self._targets, {}
-        for needs_gdrcopy, targets in stale.items():
-            for target, fresh in zip(targets, self.targets(needs_gdrcopy), strict=True):
-                vars(target).update(vars(fresh))
-        self._targets = stale
+    def settle_targets(self) -> None:
+        """Once the examination is over."""
+        handed_out, self._targets, self.await_facts = self._targets, {}, None
+        for needs_gdrcopy, targets in handed_out.items():
+            for target, settled in zip(targets, self.targets(needs_gdrcopy), strict=True):
+                if isinstance(target, PendingTarget):
+                    target.become(settled)
+        self._targets = handed_out
 
     def node_of(self, target: Target) -> NodeUnderTest:
         return next(node for node in self.nodes if node.facts is target.node)

@@ -42,6 +42,51 @@ def test_collection_does_not_wait_for_a_context(tmp_path, gpus):
     assert (tmp_path / "seen").read_text() == "persistent"
 
 
+EARLY_HOOKS = {
+    "itemcollected": "def pytest_itemcollected(item): look([item])",
+    "collectreport": "def pytest_collectreport(report): look(i for i in report.result if isinstance(i, pytest.Item))",
+    "outermost-modifyitems": "@pytest.hookimpl(wrapper=True, tryfirst=True)\n"
+    "def pytest_collection_modifyitems(items):\n    look(items)\n    return (yield)",
+}
+LOOKING = """
+import pickle, pytest
+
+def look(items):
+    for target in [item.callspec.params["gdr_target"] for item in items]:
+        print(target.flavor.mapping_mode, bool(target.room), file=open("early", "a"), flush=True)
+        assert pickle.loads(pickle.dumps(target)).id == target.id
+"""
+
+
+@pytest.mark.parametrize("hook", EARLY_HOOKS)
+def test_a_hook_that_looks_at_a_target_early_sees_the_whole_facts(tmp_path, hook):
+    (tmp_path / "conftest.py").write_text(WAITING)
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/conftest.py").write_text(LOOKING + EARLY_HOOKS[hook])
+    (tmp_path / "sub/test_it.py").write_text(TEST)
+    result = run_suite(tmp_path, SIM, ".")
+    assert (result.status, (tmp_path / "early").read_text()) == (0, "persistent True\n" * 2), result
+
+
+def test_a_slow_start_of_cuda_is_not_blamed_on_gdr_open(tmp_path):
+    """On dma-buf, gdr_open starts CUDA if nothing has, and each GPU of several is tried in a new process."""
+    (tmp_path / "conftest.py").write_text(
+        "from dataclasses import replace\n"
+        "from pytest_gdrcopy.node.probe.steps import NodeProbe\n"
+        "from pytest_gdrcopy.sim import cuda, flavors\n"
+        "from types import SimpleNamespace\n"
+        "import time\n"
+        "flavors.FLAVORS['dmabuf'] = replace(flavors.FLAVORS['dmabuf'], gpus=2)\n"
+        "def trial(self, usual=NodeProbe.trial):\n"
+        "    cuda.time = SimpleNamespace(sleep=lambda _: (open('slow', 'w').close(), time.sleep(11)))\n"
+        "    usual(self)\n"
+        "NodeProbe.trial = trial\n"
+    )
+    (tmp_path / "test_it.py").write_text("def test_it(gdr): pass\n")
+    result = run_suite(tmp_path, "--gdr-sim=dmabuf", "--gdr-timeout=10", "test_it.py")
+    assert (result.status, len(result.cases("passed")), (tmp_path / "slow").exists()) == (0, 2, True), result
+
+
 def test_a_required_nccl_is_examined_before_any_test_is_imported(tmp_path):
     (tmp_path / "conftest.py").write_text(
         "from pytest_gdrcopy.node.consumers.scan import ConsumerScan\n"
@@ -68,6 +113,16 @@ def test_an_interrupted_collection_is_no_pass_and_leaves_no_probe(tmp_path):
     assert (result.status, result.report["verdict"]) == (2, "inconclusive"), result
     probes = (tmp_path / "pids").read_text().split()
     assert len(probes) == 2 and not any(psutil.pid_exists(int(pid)) for pid in probes)
+
+
+def test_an_interrupted_collection_reports_what_the_probe_has_found(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import psutil, time\n"
+        "while any(p.status() != 'zombie' for p in psutil.Process().children()): time.sleep(0.01)\n"
+        "raise KeyboardInterrupt\n"
+    )
+    result = run_suite(tmp_path, SIM, "--gdr-fault=all-ones", "test_it.py")
+    assert (result.status, set(result.codes("error"))) == (1, {"data-corruption"}), result
 
 
 @pytest.mark.parametrize(("options", "times"), [([], 1), (["-n2"], 1), (["-q"], 0), (["--no-header"], 0)])

@@ -17,7 +17,7 @@ from .nccl import try_nccl
 from .places import files_under, usual_files
 from .programs import program_of
 
-_UNASKED_WAIT = 0.8  # after the probe, in a run that names no consumer and no place
+_SHORT_WAIT = 0.8  # after the probe, in a run that names no consumer and no place, or that is interrupted
 _log = logging.getLogger(__name__)
 
 
@@ -41,11 +41,12 @@ class ConsumerScan:
         if self._child:
             self._child.kill()
 
-    def finish(self, node: NodeFacts) -> None:
+    def finish(self, node: NodeFacts, in_a_hurry: bool = False) -> None:
         """Put what was found into the facts, and start the real NCCL if it is required."""
         node.consumers = self._found
         if self._child:
-            self._collect(self._child)
+            is_asked_for = self._settings.consumers or self._settings.scan
+            self._collect(self._child, self._settings.timeout if is_asked_for and not in_a_hurry else _SHORT_WAIT)
         if self._found.unfinished:
             node.unread["the whole list of installed consumers"] = self._found.unfinished
         # With a stale device node, gdr_open would open another driver's device.
@@ -55,9 +56,7 @@ class ConsumerScan:
                     trials = {flavor.backend: try_nccl(copy.path, flavor.backend) for flavor in node.flavors}
                     copy.trials = {backend: trial for backend, trial in trials.items() if trial}
 
-    def _collect(self, child: Child) -> None:
-        settings = self._settings
-        wait = settings.timeout if settings.consumers or settings.scan else _UNASKED_WAIT
+    def _collect(self, child: Child, wait: float) -> None:
         deadline = time.monotonic() + wait
         try:
             while message := child.receive(deadline - time.monotonic()):

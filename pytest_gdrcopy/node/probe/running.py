@@ -41,6 +41,13 @@ class RunningProbe:
         _follow(self._trials, to_the_end=False)
         return self._joined()
 
+    def has_ended(self) -> bool:
+        """After `outline`. It does not wait."""
+        processes = [self._survey, *self._trials]
+        for process in processes:
+            process.listen(0)
+        return all(process.last.step is None for process in processes)
+
     def finish(self) -> NodeFacts:
         """After `outline`."""
         self._await_all()
