@@ -66,7 +66,7 @@ class Examining:
 
     def pytest_report_collectionfinish(self) -> list[str]:
         has_a_header = self._config.get_verbosity() >= 0 and not self._config.getoption("no_header", False)
-        return self._description() if has_a_header and not (self._under_way or self._cut_short) else []
+        return self._description() if has_a_header and not self._cut_short else []
 
     def _finish(self, *, in_a_hurry: bool = False) -> None:
         """An interrupted run waits for no probe, and still reports what one that has ended found."""
