@@ -27,6 +27,11 @@ def test_kill(_spare_peer, gpu):
     _spare_peer.take().kill()
     assert (contexts(), gpu.free_memory() - free) == (3, 32 << 20)
 """
+GETS_A_NEW_PEER = """
+def test_kill(_spare_peer, gpu):
+    assert _spare_peer.context_size is None
+    assert _spare_peer.take().gpu.free_memory()
+"""
 
 
 def run_counting(folder, *arguments):
@@ -65,10 +70,7 @@ def test_one_that_dies_is_replaced(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import os, pytest\n"
         "@pytest.mark.gdr_data_only\n"
-        "def test_data(_spare_peer, gpu): os.kill(_spare_peer._peer.pid, 9)\n"
-        "def test_kill(_spare_peer, gpu):\n"
-        "    assert _spare_peer.context_size is None\n"
-        "    assert _spare_peer.take().gpu.free_memory()\n"
+        "def test_data(_spare_peer, gpu): os.kill(_spare_peer._peer.pid, 9)\n" + GETS_A_NEW_PEER
     )
     result = run_suite(tmp_path, "--gdr-sim=eight-gpus", "--gdr-gpu=0", "test_it.py")
     assert len(result.cases("passed")) == 2, result
@@ -85,10 +87,7 @@ def test_one_that_hangs_fails_no_other_case(tmp_path):
         "import pytest, time\n"
         "@pytest.mark.gdr_data_only\n"
         "def test_data(gpu): pass\n"
-        "def test_longer_than_half_its_limit(gpu): time.sleep(3.1)\n"
-        "def test_kill(_spare_peer, gpu):\n"
-        "    assert _spare_peer.context_size is None\n"
-        "    assert _spare_peer.take().gpu.free_memory()\n"
+        "def test_longer_than_half_its_limit(gpu): time.sleep(3.1)\n" + GETS_A_NEW_PEER
     )
     result = run_suite(tmp_path, "--gdr-sim=persistent", "--gdr-timeout=6", "test_it.py")
     assert len(result.cases("passed")) == 3, result
