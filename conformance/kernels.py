@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from random import Random
 
 import pytest
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE
 from pytest_gdrcopy.bench.controls import Controls
-from pytest_gdrcopy.bench.litmus import Flag, Litmus, NeverSeen, Tally, Trial
+from pytest_gdrcopy.bench.litmus import Flag, Litmus, NeverSeen, Round, Tally, Trial
 from pytest_gdrcopy.bench.pingpong import NoAnswer
 from pytest_gdrcopy.bench.shapes import Shape
 from pytest_gdrcopy.case.markers import requires
@@ -24,6 +25,7 @@ from .support import mapped
 Record = Callable[[str], None]
 ROOM = GPU_BLOCK + GPU_PAGE  # for the shapes. The flags, and the neighbours of the last shapes, come after it
 with_room = requires(room(2 * GPU_BLOCK))
+_UNUSUAL_SHARE, _MOST_UNUSUAL = 1 / 3, 100  # what those rounds look for is not a matter of one shape
 
 
 def mapped_page(gpu: Device, gdr: Connection) -> tuple[Buffer, Mapping]:
@@ -56,15 +58,18 @@ def beside_a_kernel(
     flags: Callable[[Mapping], Sequence[Flag | None]] = lambda mapping: [None],
     also_busy: bool = False,
 ) -> Tally:
-    """Run the trial on an idle GPU, and perhaps on one that we keep busy. `shapes` takes a seed for each round."""
+    """Run the trial in rounds that differ, perhaps also on a GPU that we keep busy. `shapes` takes a seed for each."""
     mapping, tally = mapped(gpu, gdr, size=ROOM + GPU_PAGE).mapping, Tally(trial)
     places = flags(mapping)
     with needing_a_kernel(), open_stream(gpu) as stream:
         litmus = Litmus(controls, gpu, stream, mapping)
         try:
-            for number in search.rounds(least=2 if also_busy and not controls.is_quick else 1):
-                own = shapes(controls, controls.target.settings.seed + number)
-                litmus.run(tally, own, seconds, places, busy=also_busy and number % 2 == 1)
+            for number in search.rounds(least=1 if controls.is_quick else 2):
+                round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))
+                seed, share = controls.target.settings.seed + number, _UNUSUAL_SHARE if round_.unusual else 1
+                own = shapes(controls, seed)
+                own = Random(seed).sample(own, min(_MOST_UNUSUAL, round(share * len(own)))) if share < 1 else own
+                litmus.run(tally, own, share * seconds, places, round_)
                 if tally.worse:
                     break
         except NeverSeen as error:

@@ -7,6 +7,8 @@ from collections.abc import Callable
 import pytest
 
 from pytest_gdrcopy.base.units import GIB, GPU_BLOCK, GPU_PAGE, MIB, format_size
+from pytest_gdrcopy.bench.controls import Controls
+from pytest_gdrcopy.bench.keeping_up import slow_back_to_back
 from pytest_gdrcopy.case.markers import Requirement, diagnoses, requires
 from pytest_gdrcopy.case.requirements import GDRDRV, IDLE_GPU, RELEASE_WHILE_MAPPED, room
 from pytest_gdrcopy.case.target import Target
@@ -15,6 +17,7 @@ from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
 from pytest_gdrcopy.gdr import Connection, GdrError
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.codes.defects import DefectCode
+from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.notes import CaseNotes
 
 from .checks import assert_gone, assert_shows, assert_state, control, control_shows
@@ -70,8 +73,8 @@ def test_a_fragmented_buffer_maps_every_time(gpu: Device, gdr: Connection, gpu_a
 
 @requires(room(32 * MIB), MANY_FDS)
 @diagnoses(CaseCode.WRONG_PAGES)
-def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
-    """A connection holds 300 pins; each maps its own page, and is still itself when older ones are released."""
+def test_hundreds_of_pins_live_at_once(_controls: Controls, gpu: Device, gdr: Connection) -> None:
+    """A connection holds 300 pins; each maps its own page, is as fast as ever, and outlasts the older ones."""
     buffer = gpu.allocate(300 * GPU_PAGE)
     offsets = range(0, buffer.size, GPU_PAGE)
     words = [fresh_content(8) for _ in offsets]
@@ -79,13 +82,16 @@ def test_hundreds_of_pins_live_at_once(gpu: Device, gdr: Connection) -> None:
         buffer.write(word, offset)
 
     pins = [gdr.pin(buffer, GPU_PAGE, offset=offset) for offset in offsets]
-    mappings = [pin.map(8) for pin in pins]
+    mappings = [pin.map(4096) for pin in pins]
 
     for number, (mapping, word) in enumerate(zip(mappings, words, strict=True), 1):
-        assert mapping.load() == word, f"pin {number} of {len(pins)} does not map its own page"
+        assert mapping.load(8) == word, f"pin {number} of {len(pins)} does not map its own page"
+    slow = slow_back_to_back(_controls, mappings[0]) or slow_back_to_back(_controls, mappings[-1])
     for pin in pins:
         assert_state(pin, "after the release of the older pins", va=pin.address, mapped=True)
         pin.unpin()
+    if slow:
+        _controls.blame(SpeedCode.SLOW_COPY_ROUTINE, f"among {len(pins)} mappings, {slow}")
 
 
 @quick

@@ -1,15 +1,16 @@
 """Speed: the platform's, and libgdrapi's beside a plain loop on the same mapping."""
 
 from functools import partial
+from itertools import product
 
 import pytest
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE, KIB, MIB
 from pytest_gdrcopy.bench import platform
-from pytest_gdrcopy.bench.contention import LONG_READ, writes_wait_for_reads
+from pytest_gdrcopy.bench.contention import LONG_COPY, waits_for_another_thread
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import usable_cpus
-from pytest_gdrcopy.bench.keeping_up import Race, slow_first_copy
+from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race, slow_back_to_back, slow_first_copy
 from pytest_gdrcopy.bench.litmus import Tally, Trial
 from pytest_gdrcopy.bench.routes import Flaw, default_calls
 from pytest_gdrcopy.bench.shapes import Shape, large_shapes, sample_shapes, small_shapes
@@ -29,7 +30,6 @@ from .support import Mapped, mapped, mappings_by_v2, quick
 pytestmark = searches(0.25)
 FAST_WRITES = Requirement("write-combined or cached mappings", lambda t: t.flavor.mapping_type in ("wc", "cache"))
 SCATTERED = room(5 * GPU_BLOCK)
-CODES = {WRITE: SpeedCode.SLOW_COPY_ROUTINE, READ: SpeedCode.SLOW_READS}
 NEW_MAPPINGS = 8
 ARRIVAL = Trial(Kind.ARRIVAL, WRITE, "reached a running kernel late", Flaw.UNFENCED, "with no fence", [Shape(24)])
 
@@ -77,11 +77,13 @@ def assert_keeps_up(controls: Controls, search: Search, gpu: Device, gdr: Connec
         each_alignment_to = 0 if controls.is_quick else length if call == WRITE else 128 * KIB + 1
         shapes = shapes + large_shapes(length, seed, each_alignment_to=each_alignment_to)
         race = Race(controls, call, large)
-        if evidence := race.find_slowness(shapes, 0.02):
-            controls.blame(CODES[call], evidence)
+        if evidence := race.find_slowness(shapes, 0.008):
+            controls.blame(SLOW_CODES[call], evidence)
         for where, mapping in pages.items():
-            if evidence := Race(controls, call, mapping).find_slowness(sample_shapes(GPU_PAGE, seed), 0.002):
-                controls.blame(CODES[call], where + evidence)
+            if evidence := Race(controls, call, mapping).find_slowness(sample_shapes(GPU_PAGE, seed), 0.001):
+                controls.blame(SLOW_CODES[call], where + evidence)
+        if call == WRITE and (evidence := slow_back_to_back(controls, page)):
+            controls.blame(SLOW_CODES[call], evidence)
         controls.notes.recorded = str(race)
 
 
@@ -111,18 +113,19 @@ def test_the_first_copy_is_fast_too(_controls: Controls, gpu: Device, gdr: Conne
                 if not (evidence := slow_first_copy(_controls, route, call, pin.map())):
                     break
         else:
-            _controls.blame(CODES[call], f"{evidence}; it was slow on each of {NEW_MAPPINGS} new mappings")
+            _controls.blame(SLOW_CODES[call], f"{evidence}; it was slow on each of {NEW_MAPPINGS} new mappings")
 
 
 @alone()
 def test_a_write_does_not_wait_for_another_thread(_controls: Controls, gpu: Device, gdr: Connection) -> None:
-    """Small writes go on while another thread makes long reads from the same mapping, as libfabric's threads do."""
+    """Small writes, and reads too, go on while another thread makes long copies, as libfabric's threads do."""
     if len(cpus := usable_cpus()) < 2:
         pytest.skip("needs two CPUs")
-    mapping = mapped(gpu, gdr, size=2 * LONG_READ).mapping
+    mapping = mapped(gpu, gdr, size=2 * LONG_COPY).mapping
 
-    if evidence := writes_wait_for_reads(mapping, _controls.plain(READ), [cpus[0], cpus[-1]]):
-        _controls.blame(CODES[WRITE], evidence)
+    for call, other in product((WRITE, READ), repeat=2):
+        if evidence := waits_for_another_thread(mapping, call, other, _controls.plain(other), [cpus[0], cpus[-1]]):
+            _controls.blame(SLOW_CODES[call], evidence)
 
 
 def any_write(controls: Controls, seed: int) -> list[Shape]:
@@ -146,7 +149,7 @@ def assert_prompt(controls: Controls, tally: Tally) -> None:
 @with_room
 def test_a_small_write_arrives_promptly(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """Once its call has returned, a write of any size and alignment reaches a running kernel as a plain loop's does."""
-    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, any_write, 0.03))
+    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, any_write, 0.012))
 
 
 @with_room
@@ -157,4 +160,4 @@ def test_a_flag_after_data_arrives_promptly(_controls: Controls, _search: Search
     def shapes(_: Controls, seed: int) -> list[Shape]:
         return sample_shapes(ROOM, seed)
 
-    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, shapes, 0.008, flags=flags))
+    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, shapes, 0.004, flags=flags))

@@ -7,7 +7,8 @@ from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.litmus import Trial
 from pytest_gdrcopy.bench.routes import Flaw
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
-from pytest_gdrcopy.case.markers import searches
+from pytest_gdrcopy.case.markers import requires, searches
+from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.cuda.kernels import Kind
@@ -26,10 +27,20 @@ NEIGHBOURS = Trial(Kind.NEIGHBOURS, WRITE, f"{UNDOING} beside them", Flaw.WIDENE
 ONCE = Trial(Kind.ONCE, WRITE, f"{UNDOING} by arriving again", Flaw.TWICE, "that writes twice")
 
 
+def large(seed: int) -> list[Shape]:
+    return placed([64 * KIB + 8], [(0, 0), (8, 1)], ROOM, seed)
+
+
 def words(controls: Controls, seed: int) -> list[Shape]:
     """One word of 4 or 8 bytes, and arrays of 8-byte ones. The host's side need not be aligned."""
     alignments = [(0, 0), (8, 1)] if controls.is_quick else [(0, 0), (0, 1), (8, 0), (24, 4), (48, 8), (56, 3)]
-    return placed((4, 8, 16, 24, 40, 64, 256, 1000, 4 * KIB + 8, 16 * KIB), alignments, ROOM, seed)
+    return placed((4, 8, 16, 24, 40, 64, 256, 1000, 4 * KIB + 8, 16 * KIB), alignments, ROOM, seed) + large(seed)
+
+
+def ragged(_: Controls, seed: int) -> list[Shape]:
+    """Copies that start or end inside an 8-byte word, as a structure's fields do."""
+    sizes, alignments = (7, 9, 12, 15, 20, 30, 36, 63, 68, 100, 1001, 4100), [(0, 0), (1, 0), (4, 4), (8, 0), (60, 1)]
+    return placed(sizes, alignments, ROOM, seed) + placed((8, 16, 64, 256), [(4, 0), (4, 4), (35, 0)], ROOM, seed)
 
 
 def with_neighbours(controls: Controls, seed: int) -> list[Shape]:
@@ -37,7 +48,7 @@ def with_neighbours(controls: Controls, seed: int) -> list[Shape]:
     shapes = (
         sample_shapes(ROOM, seed) if controls.is_quick else placed(sizes, [(at, 0) for at in alignments], ROOM, seed)
     )
-    return [shape._replace(offset=shape.offset + 4096) for shape in shapes]
+    return [shape._replace(offset=shape.offset + 4096) for shape in shapes + large(seed)]
 
 
 @quick
@@ -51,18 +62,29 @@ def test_aligned_words_stay_whole(
     assert_no_worse(_controls, tally, VisibilityCode.TORN_WORDS, VisibilityCode.PLATFORM_TEARS)
 
 
+@requires(library("2.6"), WRITE_COMBINED)  # elsewhere memcpy moves the ends, and may tear them
+@pytest.mark.parametrize("trial", [WORD_WRITES, WORD_READS], ids=["write", "read"])
+def test_words_stay_whole_in_a_ragged_copy(
+    _controls: Controls, _search: Search, gpu: Device, gdr: Connection, trial: Trial
+) -> None:
+    """The aligned words of 4 and 8 bytes within a copy stay whole, wherever the copy starts and ends."""
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, trial, ragged, 0.002)
+
+    assert_no_worse(_controls, tally, VisibilityCode.TORN_WORDS, VisibilityCode.PLATFORM_TEARS)
+
+
 @quick
 def test_a_write_leaves_its_neighbours_alone(
     _controls: Controls, _search: Search, gpu: Device, gdr: Connection
 ) -> None:
     """While the CPU writes some bytes, a kernel that counts in the bytes on each side of them loses no step."""
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, NEIGHBOURS, with_neighbours, 0.006)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, NEIGHBOURS, with_neighbours, 0.003)
 
     assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS)
 
 
 def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """Bytes that a kernel resets as soon as it sees them written stay reset, as a signal that both sides write must."""
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, ONCE, with_neighbours, 0.006)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, ONCE, with_neighbours, 0.003)
 
     assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS)

@@ -3,6 +3,7 @@
 import itertools
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 from pytest_gdrcopy.base.units import KIB, format_time
 from pytest_gdrcopy.gdr import Mapping
@@ -11,46 +12,48 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .cpus import at_once
 from .routes import Route
-from .timing import Copy, copy_loop, gdr_copy, sample
+from .timing import Loop, copy_loop, gdr_copy, sample
 
-LONG_READ = 256 * KIB
+LONG_COPY = 256 * KIB
 _FACTOR, _ATTEMPTS = 10, 8
-_BATCH, _SECONDS = 64, 0.004
+_BATCHES, _SECONDS = {WRITE: 64, READ: 8}, 0.001
 
 
-def writes_wait_for_reads(mapping: Mapping, plain_read: Route, cpus: Sequence[int]) -> str | None:
-    """The evidence, if small writes are far slower beside the library's reads than beside a loop's, every time."""
-    host = page_aligned(bytes(2 * LONG_READ))
+def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Route, cpus: Sequence[int]) -> str | None:
+    """The evidence, if small copies are far slower beside the library's long ones than beside a loop's, every time."""
+    host = page_aligned(b"\1" * (2 * LONG_COPY))
     start = locate(host)[0]
-    write, read = (
-        gdr_copy(WRITE, mapping, LONG_READ, start + LONG_READ, 8),
-        gdr_copy(READ, mapping, 0, start, LONG_READ),
+    small, long = (
+        gdr_copy(call, mapping, LONG_COPY, start + LONG_COPY, 8),
+        gdr_copy(other, mapping, 0, start, LONG_COPY),
     )
+    by_the_loop = long._replace(function=plain.function, flags=plain.flags)
+    time_beside = partial(_time_beside, copy_loop(call, small), _BATCHES[call], cpus)
     for _ in range(_ATTEMPTS):
-        control = _time_beside(write, read._replace(function=plain_read.function, flags=plain_read.flags), cpus)
-        if (ours := _time_beside(write, read, cpus)) < _FACTOR * control:
+        control = time_beside(copy_loop(other, by_the_loop))
+        if (ours := time_beside(copy_loop(other, long))) < _FACTOR * control:
             return None
     return (
-        f"a write of 8 B takes {format_time(ours)} while another thread is in {READ}, "
-        f"and {format_time(control)} while it reads by a plain loop"
+        f"{call} of 8 B takes {format_time(ours)} while another thread is in {other}, "
+        f"and {format_time(control)} while it makes the same copies by a plain loop"
     )
 
 
-def _time_beside(write: Copy, read: Copy, cpus: Sequence[int]) -> float:
+def _time_beside(small: Loop, batch: int, cpus: Sequence[int], long: Loop) -> float:
     """The median by time spent, not by count: a thread that is starved takes few samples."""
-    reading = threading.Event()
+    copying = threading.Event()
 
-    def reader() -> list[float]:
+    def other() -> list[float]:
         try:
-            sample(copy_loop(READ, read), 0)
+            sample(long, 0)
         finally:
-            reading.set()
-        return sample(copy_loop(READ, read), 1.5 * _SECONDS)
+            copying.set()
+        return sample(long, 1.5 * _SECONDS)
 
-    def writer() -> list[float]:
-        reading.wait()
-        return sample(copy_loop(WRITE, write), _SECONDS, batch=_BATCH)
+    def own() -> list[float]:
+        copying.wait()
+        return sample(small, _SECONDS, batch=batch)
 
-    times = sorted(at_once([reader, writer], cpus)[1])
+    times = sorted(at_once([other, own], cpus)[1])
     half = sum(times) / 2
-    return next(time for time, spent in zip(times, itertools.accumulate(times), strict=True) if spent >= half) / _BATCH
+    return next(time for time, spent in zip(times, itertools.accumulate(times), strict=True) if spent >= half) / batch

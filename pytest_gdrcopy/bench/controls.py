@@ -6,11 +6,13 @@ from typing import NoReturn
 import pytest
 
 from pytest_gdrcopy.base.units import GPU_PAGE, mib_per_second
+from pytest_gdrcopy.case.requirements import routine
 from pytest_gdrcopy.case.target import Target
 from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.native.hostmem import locate
 from pytest_gdrcopy.native.processor import Processor
 from pytest_gdrcopy.results.codes.speed import SpeedCode
+from pytest_gdrcopy.results.figures import BY_ROUTINE, ROUTINES, WRITE
 from pytest_gdrcopy.results.findings import Code, Defect, Inconclusive
 from pytest_gdrcopy.results.notes import CaseNotes
 
@@ -18,6 +20,7 @@ from .routes import Route, plain_loop
 from .timing import Copy, Waiting, copy_loop, sample
 
 _QUICK_SHARE = 0.1
+_NARROW = "SSE", "AVX"
 _SLOWEST_REAL_CPU = 4096  # MiB/s within its caches
 
 
@@ -34,6 +37,13 @@ class Controls:
 
     def plain(self, call: str) -> Route:
         return plain_loop(self.processor, call, self.target.flavor.mapping_type)
+
+    def routines(self, call: str) -> list[str]:
+        """Those that the library has for these mappings, but for loads that fetch less than a cache line at a time."""
+        if self.target.flavor.mapping_type != "wc":
+            return []
+        streaming = [name for name in ROUTINES if (name, call) in BY_ROUTINE and (call == WRITE or name not in _NARROW)]
+        return [name for name in streaming if routine(name).holds(self.target)]
 
     def budget(self, seconds: float) -> float:
         """How long to repeat a pass. Repeats only average out noise, and a simulated clock has none."""

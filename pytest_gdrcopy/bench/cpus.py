@@ -43,3 +43,12 @@ def at_once(jobs: Sequence[Callable[[], T]], cpus: Sequence[int]) -> list[T]:
 
     with ThreadPoolExecutor(len(jobs)) as pool:
         return list(pool.map(run, jobs, cpus))
+
+
+def on_a_new_thread(job: Callable[[], T], meanwhile: Callable[[], object] | None = None) -> T:
+    """This thread calls `meanwhile` again and again until the job is done."""
+    with ThreadPoolExecutor(1) as pool:
+        result = pool.submit(job)
+        while meanwhile and not result.done():
+            meanwhile()
+        return result.result()

@@ -7,18 +7,21 @@ from statistics import median
 from typing import NamedTuple
 
 from pytest_gdrcopy.base.units import KIB, format_time
-from pytest_gdrcopy.gdr import Mapping
+from pytest_gdrcopy.gdr import CopyFlags, Mapping
+from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .chance import beyond_chance
 from .controls import Controls
-from .passes import Stopwatch
+from .passes import USUAL, Circumstances, Stopwatch
 from .routes import Route, default_calls
 from .shapes import SMALL, Shape, describe, size_text
 from .timing import FROM_CACHE_NS
 
+SLOW_CODES = {WRITE: SpeedCode.SLOW_COPY_ROUTINE, READ: SpeedCode.SLOW_READS}
 FACTOR = 2.5  # a healthy release may take two trips to the GPU where the loop takes one
 _CACHED_ALLOWANCE_NS = 1000, 0.25  # for a call and a byte: the library may bypass a cache that serves the loop
+_BATCH = 16
 _FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches
 _LONG_STALL_NS, _SHARE_OF_THE_TIME = 50_000, 0.1  # how much long stalls must add to count
 _SHARE_OF_ALL, _SHARE_OF_SUSPECTS = 0.01, 0.25  # of the copies, how many must stall for short stalls to count
@@ -47,12 +50,20 @@ class Stalls(NamedTuple):
 class Race:
     """One direction on one mapping. A first look covers the shapes, and further ones whatever seemed slow."""
 
-    def __init__(self, controls: Controls, call: str, mapping: Mapping) -> None:
-        self._controls, self._stopwatch = controls, Stopwatch(controls.processor, call, mapping, mapping.size)
-        self._routes = [controls.plain(call), *default_calls(mapping.pin.connection.library, call)]
+    def __init__(
+        self,
+        controls: Controls,
+        call: str,
+        mapping: Mapping,
+        circumstances: Circumstances = USUAL,
+        routes: Sequence[Route] = (),
+    ) -> None:
+        self._controls = controls
+        self._stopwatch = Stopwatch(controls.processor, call, mapping, mapping.size, circumstances)
+        self._routes = [controls.plain(call), *(routes or default_calls(mapping.pin.connection.library, call))]
         self._times: dict[Shape, list[list[float]]] = {}
         self._pairs: dict[Route, dict[Shape, Pairs]] = {route: {} for route in self._routes[1:]}
-        self._allowance, self._allowance_a_byte = _allowance_ns(controls, mapping)
+        self._allowance, self._allowance_a_byte = _allowance_ns(controls, mapping, circumstances.batch)
 
     def find_slowness(self, shapes: Sequence[Shape], seconds: float) -> str | None:
         """The evidence, if the library is too slow. Where large copies are very slow, the largest are left out."""
@@ -117,25 +128,29 @@ class Race:
         worst = max(proven, key=lambda shape: own[shape].ours / own[shape].loop)
         pairs = own[worst]
         return (
-            f"{route.name} is slow {describe(slow, own)}{self._routine_for(max(slow))}. {worst} takes "
+            f"{route.name} is slow {describe(slow, own)}{self._routine_for(route, max(slow))}. {worst} takes "
             f"{format_time(pairs.ours)}, which is {pairs.ours / pairs.loop:.1f} times a plain loop's "
             f"{format_time(pairs.loop)}"
         )
 
-    def _routine_for(self, shape: Shape) -> str:
+    def _routine_for(self, route: Route, shape: Shape) -> str:
+        if route.flags != CopyFlags.DEFAULT:
+            return ""
         library, direction = self._controls.target.node.library, "write" if self._stopwatch.call == WRITE else "read"
         known = library.routines if library and self._controls.target.flavor.mapping_type == "wc" else {}
         names = (known.get(f"{direction} {width}") for width in (64, 32, 16) if width <= shape.size)
         return next((f" ({name})" for name in names if name), "")
 
 
+def _limit(usual: float, allowance: float) -> float:
+    return max(FACTOR * usual, usual + allowance)
+
+
 def _summed_up(ours: list[float], loop: list[float], allowance: float) -> Pairs:
     """Both lists are sorted. A stall is measured against its own side's usual time, so that jitter favours neither."""
     n = len(ours)
-    limit, loops_limit, our_limit = (
-        max(FACTOR * usual, usual + allowance)
-        for usual in (loop[3 * n // 4], loop[n // 16], max(ours[n // 16], loop[n // 16]))
-    )
+    limit, loops_limit = _limit(loop[3 * n // 4], allowance), _limit(loop[n // 16], allowance)
+    our_limit = max(_limit(ours[n // 16], allowance), loops_limit)
     return Pairs(
         n,
         ours[n // 2],
@@ -186,10 +201,21 @@ def _slow_at_times(route: Route, stalls: Stalls, copies: int) -> str:
     )
 
 
-def _allowance_ns(controls: Controls, mapping: Mapping) -> tuple[float, float]:
-    """A small write costs too little for a ratio to mean anything, so it may take half a read more than the loop."""
+def _allowance_ns(controls: Controls, mapping: Mapping, batch: int) -> tuple[float, float]:
+    """A small write costs too little for a ratio to mean anything, so it may take half a read more than the loop.
+
+    In a batch, whose time is steadier, each may take a fifth: the whole of a healthy write costs less.
+    """
     ((reads,),) = Stopwatch(controls.processor, READ, mapping, 8).time([controls.plain(READ)], [Shape(8)], 0, 15)
-    return (median(reads) / 2, 0) if min(reads) > FROM_CACHE_NS else _CACHED_ALLOWANCE_NS
+    if min(reads) > FROM_CACHE_NS:
+        return median(reads) * max(1 / 2, batch / 5), 0
+    return batch * _CACHED_ALLOWANCE_NS[0], batch * _CACHED_ALLOWANCE_NS[1]
+
+
+def slow_back_to_back(controls: Controls, mapping: Mapping) -> str | None:
+    shapes = [Shape(size, offset) for size in (4, 8, 16, 64, 200) for offset in (0, 264)]
+    evidence = Race(controls, WRITE, mapping, Circumstances(batch=_BATCH)).find_slowness(shapes, 0.001)
+    return evidence and f"timed {_BATCH} at a time, {evidence}"
 
 
 def slow_first_copy(controls: Controls, route: Route, call: str, mapping: Mapping) -> str | None:

@@ -3,12 +3,13 @@
 import sys
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
-from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE
+from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE, round_up
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind, Stream
 from pytest_gdrcopy.gdr import Mapping
@@ -19,12 +20,15 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .chance import beyond_chance
 from .controls import Controls
+from .cpus import on_a_new_thread, usable_cpus
+from .passes import Circumstances, Stopwatch
 from .pingpong import ANSWER_TIMEOUT, NoAnswer
-from .routes import Flaw, Route, fenced_calls
+from .routes import Flaw, History, Route, default_calls, fenced_calls, routine_calls, table_of
 from .shapes import LINE, Shape, describe
 
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
-_ROW_WORDS = 12
+_ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
+_UNUSUAL = "with zeros, on a new thread, while another thread copies"
 _WEAK_FENCE = 0.02  # of the reads
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
@@ -48,6 +52,15 @@ class Trial(NamedTuple):
     def is_timed(self) -> bool:
         """Noise alone makes a copy late now and then. In the other trials, a sound platform shows nothing at all."""
         return self.kind is Kind.ARRIVAL
+
+
+class Round(NamedTuple):
+    busy: bool = False  # other blocks of the kernel keep the GPU's memory busy
+    unusual: bool = False  # see _UNUSUAL
+
+    @property
+    def mark(self) -> int:
+        return 0 if self.unusual else MARK
 
 
 class NeverSeen(Exception):
@@ -114,29 +127,50 @@ class Litmus:
         self._table, self._scratch = gpu.allocate(4 * GPU_PAGE, Allocator.PACKED), gpu.allocate(GPU_BLOCK)
         self._shapes, self._rows = list[Shape](), array("Q")  # of the running kernel
         self._sequence = 0  # it goes on from launch to launch, so that no flag holds a number that is yet to come
+        self._round = Round()
 
     def run(
-        self, tally: Tally, shapes: Sequence[Shape], seconds: float, flags: Sequence[Flag | None], *, busy: bool
+        self, tally: Tally, shapes: Sequence[Shape], seconds: float, flags: Sequence[Flag | None], round_: Round
     ) -> None:
         """Add one launch's counts to the tally. The shapes take turns at the flags."""
-        trial, plain = tally.trial, self._controls.plain(tally.trial.call)
-        routes = fenced_calls(self._mapping.pin.connection.library, trial.call)
-        self._shapes = [*shapes, *trial.control_shapes]
+        self._shapes, self._round = [*shapes, *tally.trial.control_shapes], round_
         tally.tried.update(shapes)
-        with self._launched(trial, flags, busy):
-            if not busy:
-                own = range(len(shapes), len(self._shapes))
-                for control_seconds in _CONTROL_SECONDS:
-                    if not tally.control.total:
-                        tally.control.add(*self._count(trial, [plain.spoiled(trial.flaw)], own, control_seconds))
-            by_the_loop, *counts = self._count(trial, [plain, *routes], range(len(shapes)), seconds)
-            tally.plain.add(by_the_loop)
-            for route, count in zip(routes, counts, strict=True):
-                tally.library.setdefault(route, Count()).add(count)
-                tally.convict(route, tally.library[route], tally.plain)
-            for route, count in zip(routes, counts, strict=True):
-                if suspects := dict((count.wrong - by_the_loop.wrong).most_common(_MOST_SUSPECTS)):
-                    self._look_closer(tally, route, [at for at, shape in enumerate(shapes) if shape in suspects])
+        with self._launched(tally.trial, flags):
+            if not round_.unusual:
+                self._compare(tally, shapes, seconds)
+                return
+            on_a_new_thread(partial(self._compare, tally, shapes, seconds), self._company())
+            tally.worse = tally.worse and f"{tally.worse}. That was {_UNUSUAL}"
+
+    def _company(self) -> Callable[[], object] | None:
+        """Small writes at the mapping's end. A read between each two keeps them from filling the link's queue."""
+        if self._controls.processor.clock or len(usable_cpus()) < 2:
+            return None
+        mapping = self._mapping
+        stopwatch = Stopwatch(self._controls.processor, WRITE, mapping, LINE, Circumstances(History.THE_OPPOSITE))
+        routes = default_calls(mapping.pin.connection.library, WRITE)
+        return partial(stopwatch.time, routes, [Shape(24, mapping.size - LINE)], passes=200)
+
+    def _routes(self, call: str) -> list[Route]:
+        library = self._mapping.pin.connection.library
+        if self._round.unusual:
+            return default_calls(library, call) + routine_calls(library, call, self._controls.routines(call))
+        return fenced_calls(library, call)
+
+    def _compare(self, tally: Tally, shapes: Sequence[Shape], seconds: float) -> None:
+        trial, plain, routes = tally.trial, self._controls.plain(tally.trial.call), self._routes(tally.trial.call)
+        own = range(len(shapes), len(self._shapes))
+        for control_seconds in _CONTROL_SECONDS if self._round == Round() else ():
+            if not tally.control.total:
+                tally.control.add(*self._count(trial, [plain.spoiled(trial.flaw)], own, control_seconds))
+        by_the_loop, *counts = self._count(trial, [plain, *routes], range(len(shapes)), seconds)
+        tally.plain.add(by_the_loop)
+        for route, count in zip(routes, counts, strict=True):
+            tally.library.setdefault(route, Count()).add(count)
+            tally.convict(route, tally.library[route], tally.plain)
+        for route, count in zip(routes, counts, strict=True):
+            if suspects := dict((count.wrong - by_the_loop.wrong).most_common(_MOST_SUSPECTS)):
+                self._look_closer(tally, route, [at for at, shape in enumerate(shapes) if shape in suspects])
 
     def _look_closer(self, tally: Tally, route: Route, chosen: Sequence[int]) -> None:
         """A fault may show at few shapes, or seldom. Those are tried afresh for as long as it keeps showing."""
@@ -153,23 +187,24 @@ class Litmus:
         tally.library[route].add(ours)
 
     @contextmanager
-    def _launched(self, trial: Trial, flags: Sequence[Flag | None], busy: bool) -> Iterator[None]:
+    def _launched(self, trial: Trial, flags: Sequence[Flag | None]) -> Iterator[None]:
         length = max(self._shapes).size + LINE
-        hosts = [page_aligned(bytes([byte]) * length) for byte in (MARK, MARK ^ 0xFF)]
+        hosts = [page_aligned(bytes([byte]) * length) for byte in (self._round.mark, self._round.mark ^ 0xFF)]
         starts, self._rows = [locate(host)[0] for host in hosts], array("Q")
-        margin = EDGE if trial.kind is Kind.NEIGHBOURS else 0
         handle, on_cpu, on_gpu = self._mapping.pin.handle, self._mapping.address, self._mapping.pin.address
         places = [_place_of(flag) for flag in flags]
         for number, (size, offset, host_offset) in enumerate(self._shapes):
-            check_range(offset - margin, size + 2 * margin, self._mapping.size, "a mapping")
+            start, end = _watched(trial.kind, offset, offset + size)
+            check_range(start, max(end, offset + size) - start, self._mapping.size - LINE, "a mapping")
             flag_on_gpu, *flag = places[number % len(places)]
-            self._rows.extend((on_gpu + offset - margin, size + 2 * margin, flag_on_gpu, handle, on_cpu + offset, size))
-            self._rows.extend((*flag, starts[0] + host_offset, starts[1] + host_offset, min(3, offset // size)))
+            self._rows.extend((on_gpu + start, end - start, flag_on_gpu, handle, on_cpu + offset, size))
+            self._rows.extend((*flag, starts[0] + host_offset, starts[1] + host_offset, offset))
         self._table.write(self._rows.tobytes())
         self._scratch.write(bytes(8))
         self._command(0)
         memory = self._mailbox.address, self._table.address, 8 * _ROW_WORDS, self._scratch.address, self._scratch.size
-        self._stream.launch(self._kernel, 1 + _BUSY_BLOCKS * busy, _THREADS, trial.kind, *memory, int(_LIFETIME * 1e9))
+        blocks, marks = 1 + _BUSY_BLOCKS * self._round.busy, self._round.mark * _EVERY_BYTE
+        self._stream.launch(self._kernel, blocks, _THREADS, trial.kind, marks, *memory, int(_LIFETIME * 1e9))
         try:
             yield
         finally:
@@ -183,14 +218,14 @@ class Litmus:
 
     def _count(self, trial: Trial, routes: Sequence[Route], chosen: Sequence[int], seconds: float) -> list[Count]:
         """The kernel also gives up on a write if this process is stopped before making it, but not every time."""
-        table, indexes = array("Q", [word for route in routes for word in route[1:]]), array("Q", chosen)
+        table, indexes = table_of(routes), array("Q", chosen)
         counts, (write, read) = (
             array("Q", bytes(16 * len(routes) * len(chosen))),
             map(self._controls.plain, (WRITE, READ)),
         )
         for _ in range(_TRIES):
             status, self._sequence = _litmus.trials(
-                (trial.kind, trial.call == WRITE),
+                (trial.kind, trial.call == WRITE, self._round.mark * _EVERY_BYTE),
                 (table.buffer_info()[0], len(routes)),
                 (self._rows.buffer_info()[0], *indexes.buffer_info()),
                 counts.buffer_info()[0],
@@ -213,6 +248,13 @@ class Litmus:
                 if wrong:
                     found[-1].wrong[self._shapes[index]] += wrong
         return found
+
+
+def _watched(kind: Kind, start: int, end: int) -> tuple[int, int]:
+    """What the kernel takes of a copy: also its neighbours, or only its aligned 4-byte words."""
+    if kind is Kind.NEIGHBOURS:
+        return start - EDGE, end + EDGE
+    return (round_up(start, 4), end - end % 4) if kind >= Kind.WORD_WRITES else (start, end)
 
 
 def _place_of(flag: Flag | None) -> tuple[int, int, int, int]:

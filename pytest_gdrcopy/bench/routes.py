@@ -1,12 +1,14 @@
 """The ways to make one copy: by each of libgdrapi's calls, and by a plain loop."""
 
 import enum
+from array import array
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pytest_gdrcopy.gdr import CopyFlags, Library
 from pytest_gdrcopy.native import _plain
 from pytest_gdrcopy.native.processor import Processor
-from pytest_gdrcopy.results.figures import WRITE
+from pytest_gdrcopy.results.figures import READ, WRITE
 
 
 class Flaw(enum.IntEnum):
@@ -20,10 +22,21 @@ class Flaw(enum.IntEnum):
     EARLY = 5
 
 
+class History(enum.IntEnum):
+    """The copies that come just before the one under test, as native/_routes.h numbers them."""
+
+    NONE = 0
+    POLLING = 2
+    A_STREAM = 3
+    THE_OPPOSITE = 4
+    ELSEWHERE = 5
+
+
 class Route(NamedTuple):
     name: str
     function: int
     flags: int = 0
+    opposite: int = 0  # the same party's function for the other direction
     fence: int = 0  # gdr_copy_fence, which follows a write and precedes a read
     fence_flags: int = 0
     orders_reads: bool = False  # if not, the caller must fence between reading a flag and reading its data
@@ -33,16 +46,31 @@ class Route(NamedTuple):
         return self._replace(flaw=flaw, flags=self.flags & ~_plain.FENCED if flaw is Flaw.UNFENCED else self.flags)
 
 
+def table_of(routes: Iterable[Route]) -> "array[int]":
+    return array("Q", [word for route in routes for word in route[1:]])
+
+
 def plain_loop(processor: Processor, call: str, mapping_type: str | None) -> Route:
     """On a device mapping the library may move no more than a word at a time, and so does the loop."""
     flags = _plain.FENCED | (_plain.IN_WORDS if mapping_type == "device" else 0)
-    return Route("a plain loop", processor.write if call == WRITE else processor.read, flags)
+    own, opposite = (processor.write, processor.read)[:: 1 if call == WRITE else -1]
+    return Route("a plain loop", own, flags, opposite)
 
 
 def default_calls(library: Library, call: str) -> list[Route]:
     """The old call, and the v2 call with the flags that make it the same."""
     names = [name for name in (call, f"{call}_v2") if library.has(name)]
-    return [Route(name, library.address_of(name), CopyFlags.DEFAULT) for name in names]
+    opposite = library.address_of(READ if call == WRITE else WRITE)
+    return [Route(name, library.address_of(name), CopyFlags.DEFAULT, opposite) for name in names]
+
+
+def routine_calls(library: Library, call: str, routines: Iterable[str]) -> list[Route]:
+    """The v2 call, permitted each of these routines alone."""
+    return [
+        v2._replace(name=f"{v2.name} by {name}", flags=CopyFlags[f"USE_{name}"] | CopyFlags.WRITE_FENCE)
+        for v2 in default_calls(library, call)[1:]
+        for name in routines
+    ]
 
 
 def fenced_calls(library: Library, call: str) -> list[Route]:
@@ -52,12 +80,13 @@ def fenced_calls(library: Library, call: str) -> list[Route]:
         return routes
     v2, fence = routes[1], CopyFlags.WRITE_FENCE if call == WRITE else CopyFlags.READ_FENCE
     other = int(fence if call == WRITE else fence | CopyFlags.DEFAULT)  # a write by no routine takes a path of its own
-    unfenced, apart = CopyFlags.DEFAULT & ~CopyFlags.WRITE_FENCE, library.address_of("gdr_copy_fence")
+    unfenced = CopyFlags.DEFAULT & ~CopyFlags.WRITE_FENCE
+    apart = v2._replace(flags=unfenced, fence=library.address_of("gdr_copy_fence"), orders_reads=True)
     return [
         *routes,
-        Route(f"{v2.name} with flags {other:#x}", v2.function, other, orders_reads=True),
+        v2._replace(name=f"{v2.name} with flags {other:#x}", flags=other, orders_reads=True),
         *(
-            Route(f"{v2.name} and gdr_copy_fence with flags {int(flags):#x}", v2.function, unfenced, apart, flags, True)
+            apart._replace(name=f"{v2.name} and gdr_copy_fence with flags {int(flags):#x}", fence_flags=flags)
             for flags in (fence, CopyFlags.WRITE_FENCE | CopyFlags.READ_FENCE)
         ),
     ]

@@ -18,6 +18,7 @@ TRADITIONAL_MAPPINGS = Requirement("traditional mappings", lambda t: t.flavor.ma
 COHERENT = Requirement("a coherent platform", lambda t: "coherent" in t.gpu.features)
 NOT_COHERENT = Requirement("a PCIe platform", lambda t: "coherent" not in t.gpu.features)
 CACHED_MAPPINGS = Requirement("a GPU that is mapped cached", lambda t: t.flavor.mapping_type == "cache")
+WRITE_COMBINED = Requirement("write-combined mappings", lambda t: t.flavor.mapping_type == "wc")
 X86 = Requirement("an x86-64 host", lambda t: t.node.architecture == "x86_64")
 FORCE_PCIE = Requirement(
     "force-PCIe: the attribute, a coherent platform, compute capability 10 and no MIG",

@@ -1,22 +1,19 @@
 /* The CPU's side of trials beside cuda/litmus.ptx. Whatever Python did between two steps could flush a held write. */
-#include "_timing.h"
+#include "_routes.h"
 
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { EDGE = 128, LEAST_PATIENCE_NS = 10000 };
-static const uint64_t MARKS = 0x5555555555555555;
+enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
 
-/* These four are arrays that bench/litmus.py fills. */
-struct route { u64 function, flags, fence, fence_flags, orders_reads, flaw; };
-struct place { u64 handle, address, size; };
-struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, blocks_before; };
+/* These two are arrays that bench/litmus.py fills. */
+struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
 struct count { u64 copies, wrong; };
 
 struct mailbox { volatile uint64_t command, apart[15], ready, further_apart[15], answer; };
 
 struct run {
-    u64 kind, writing, route_count, shape_count, budget, timeout, quickest;
+    u64 kind, writing, route_count, shape_count, budget, timeout, quickest, marks;
     const struct route *routes;
     const struct shape *shapes;
     const uint64_t *chosen;
@@ -30,10 +27,6 @@ static guarded_fn guarded;
 
 static inline int call(const struct route *r, u64 handle, u64 to, u64 from, u64 size) {
     return ((gdr_copy_fn)r->function)(handle, (void *)to, (void *)from, size, r->flags);
-}
-
-static inline int call_fence(const struct route *r, u64 handle) {
-    return r->fence ? ((int (*)(unsigned long, uint32_t))r->fence)(handle, r->fence_flags) : 0;
 }
 
 static inline int get(const struct route *r, const struct place *p, u64 host) {
@@ -72,6 +65,25 @@ static inline int put(const struct run *run, const struct route *r, const struct
     return call_fence(r, p->handle);
 }
 
+/* A number below `choices` that changes from trial to trial, in no step with the routes or the shapes. */
+static inline u64 by_chance(const struct run *run, u64 choices) { return (run->sequence * 0x9E3779B1u) * choices >> 32; }
+
+/* As a consumer fills the fields of a descriptor, or sends a message in parts. */
+static int put_in_pieces(const struct route *r, const struct place *p, u64 host) {
+    const u64 piece = p->size <= 8 ? 4 : p->size <= 256 ? 8 : p->size / 256 * 64;
+    for (u64 at = 0; at < p->size; at += piece)
+        TRY(call(r, p->handle, p->address + at, host + at, p->size - at < piece ? p->size - at : piece));
+    return call_fence(r, p->handle);
+}
+
+/* It has all arrived before the kernel is told to act, so it cannot spoil the trial by itself. */
+static int any_history(const struct run *run, const struct route *r, const struct place *p, const struct shape *s, u64 room) {
+    const int history = p->size <= LONGEST_WITH_HISTORY ? by_chance(run, ELSEWHERE) : NO_HISTORY;
+    if (history == NO_HISTORY) return 0;
+    TRY(make_history(r, history, run->writing, *p, room, history == THE_OPPOSITE ? s->other_host : s->host));
+    return run->writing == (history == THE_OPPOSITE) ? 0 : read_back(run, p);
+}
+
 static inline int shows(const struct run *run, volatile uint64_t *word) { return (uint32_t)*word == run->sequence; }
 
 /* It looks again after the time is up, so that an interrupt on this CPU never makes an answer late. */
@@ -103,10 +115,14 @@ static int edges_differ(const uint8_t *bytes, u64 size, uint8_t value) {
     return 0;
 }
 
-static int has_a_torn_word(const uint8_t *bytes, u64 size) {
-    const u64 width = size < 8 ? size : 8;
-    for (u64 word = 0; word < size / width; word++, bytes += width)
-        if (is_watched(word, size / width) && memcmp(bytes, bytes + 1, width - 1)) return 1;
+/* As the kernel does, this takes the aligned 8-byte words that the copy touches, or a half that is all it has of one. */
+static int has_a_torn_word(const uint8_t *bytes, const struct place *p) {
+    const u64 start = (p->address + 3) & ~3, end = (p->address + p->size) & ~3, count = (end - (start & ~7) + 7) / 8;
+    for (u64 word = 0, at = start, next; at < end; word++, at = next) {
+        next = (at | 7) + 1 < end ? (at | 7) + 1 : end;
+        const uint8_t *own = bytes + (at - p->address);
+        if (is_watched(word, count) && memcmp(own, own + 1, next - at - 1)) return 1;
+    }
     return 0;
 }
 
@@ -117,15 +133,16 @@ static int await_promptly(const struct run *run, uint64_t more) {
 
 /* Writes the data, and the flag if there is one. If no answer comes soon, plain stores release the kernel. */
 static int deliver(struct run *run, const struct route *r, const struct shape *s, u64 index) {
+    if (!r->flaw) TRY(any_history(run, r, &s->data, s, s->room));
     TRY(command(run, index));
     const uint64_t start = now();
-    TRY(put(run, r, &s->data, s->host));
-    if (s->flag.size) TRY(put(run, r->flaw && run->kind == WRITE_ORDER ? &run->plain_write : r, &s->flag, (u64)&MARKS));
+    TRY(!r->flaw && by_chance(run, 64) % 4 == 0 ? put_in_pieces(r, &s->data, s->host) : put(run, r, &s->data, s->host));
+    if (s->flag.size) TRY(put(run, r->flaw && run->kind == WRITE_ORDER ? &run->plain_write : r, &s->flag, (u64)&run->marks));
     /* A copy that the link held up has left a queue behind, which can take as long again to drain. */
     int outcome = 0;
     if (await_promptly(run, now() - start)) {
         TRY(put(run, &run->plain_write, &s->data, s->host));
-        if (s->flag.size) TRY(put(run, &run->plain_write, &s->flag, (u64)&MARKS));
+        if (s->flag.size) TRY(put(run, &run->plain_write, &s->flag, (u64)&run->marks));
         TRY(read_back(run, &s->data));
         /* The data is there now. A kernel that is still silent was not running, as in another job's time slice. */
         outcome = await_promptly(run, 0) ? AWAY : LATE;
@@ -147,24 +164,17 @@ static int try_delivery(struct run *run, const struct route *r, const struct sha
     } else {
         FENCE();
         TRY(get(&run->plain_read, &s->data, s->other_host));
-        count->wrong += edges_differ((uint8_t *)s->other_host, s->data.size, 0);
+        count->wrong += edges_differ((uint8_t *)s->other_host, s->data.size, run->marks ^ CLEARED);
     }
     count->copies++;
-    return 0;
-}
-
-/* For whatever might keep what was read, or read ahead: the data itself, or by chance the blocks that lead up to it. */
-static int tempt_a_cache(const struct run *run, const struct route *r, const struct shape *s) {
-    if (r->flaw || !s->blocks_before || run->sequence * 0x9E3779B1u >> 31) return get(r, &s->data, s->host);
-    for (u64 back = s->blocks_before; back; back--)
-        TRY(get(r, &(struct place){s->data.handle, s->data.address - back * s->data.size, s->data.size}, s->host));
     return 0;
 }
 
 /* A flag of no size is the answer in host memory. */
 static int try_read_order(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     volatile uint64_t flag = 0;
-    TRY(tempt_a_cache(run, r, s));
+    TRY(r->flaw ? get(r, &s->data, s->host) : any_history(run, r, &s->data, s, s->room));
+    if (!r->flaw && s->flag.size && by_chance(run, 64) % 4 == 0) TRY(any_history(run, r, &s->flag, s, 0));
     FENCE();
     TRY(command(run, index));
     const uint64_t deadline = now() + run->timeout;
@@ -191,7 +201,7 @@ static int try_burst(struct run *run, const struct route *r, const struct shape 
     for (u64 turn = 1; turn <= most && !shows(run, &run->mailbox->answer); turn++, count->copies++) {
         TRY(run->writing ? put(run, r, &s->data, turn & 1 ? s->other_host : s->host) : get(r, &s->data, s->host));
         if (!run->writing) FENCE();
-        if (run->kind == WORD_READS) torn |= has_a_torn_word((uint8_t *)s->host, s->data.size);
+        if (run->kind == WORD_READS) torn |= has_a_torn_word((uint8_t *)s->host, &s->data);
     }
     TRY(await(run, &run->mailbox->answer, run->timeout));
     count->wrong += torn || run->mailbox->answer >> 32;
@@ -218,9 +228,9 @@ static int run_trials(void *argument) {
 static PyObject *trials(PyObject *self, PyObject *args) {
     struct run r = {.quickest = -1};
     u64 routes, shapes, chosen, counts, mailbox;
-    if (!PyArg_ParseTuple(args, "(KK)(KK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &routes, &r.route_count, &shapes, &chosen,
-                          &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function, &r.plain_write.flags,
-                          &mailbox, &r.sequence, &r.budget, &r.timeout))
+    if (!PyArg_ParseTuple(args, "(KKK)(KK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.marks, &routes, &r.route_count, &shapes,
+                          &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
+                          &r.plain_write.flags, &mailbox, &r.sequence, &r.budget, &r.timeout))
         return NULL;
     r.routes = (void *)routes, r.shapes = (void *)shapes, r.chosen = (void *)chosen, r.counts = (void *)counts;
     r.mailbox = (void *)mailbox, r.plain_read.flags = r.plain_write.flags;

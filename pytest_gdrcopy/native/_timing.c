@@ -1,5 +1,5 @@
 /* Timing loops: a call from Python costs ten times the fastest operation that we time. */
-#include "_timing.h"
+#include "_routes.h"
 
 static guarded_fn guarded;
 enum { EVICTION_FAILED = NO_ANSWER + 1 };
@@ -91,33 +91,42 @@ static PyObject *time_copies(PyObject *self, PyObject *args) {
 
 /* A sample is a pass over a table: each copy by each function, to its end.
    Within a few passes each function goes first once, in an order that no periodic disturbance can keep step with. */
-struct side { u64 function, flags; };
-struct span { u64 handle, to, from, size; };
-struct table_loop { struct clocking k; u64 sides, side_count, spans, span_count, first, clock; };
+struct span { struct place place, before; u64 host, host_before, room; };
+struct table_loop { struct clocking k; u64 sides, side_count, spans, span_count, writing, history, first, clock; };
+
+static inline int time_span(const struct table_loop *l, const struct route *r, const struct span *s, uint64_t *sample) {
+    const volatile uint64_t *clock = (void *)l->clock;
+    TRY(make_history(r, l->history, l->writing, s->before, s->room, s->host_before));
+    FENCE();
+    const uint64_t start = clock ? *clock : now();
+    for (u64 i = 0; i < l->k.batch; i++) {
+        if (!l->writing) TRY(call_fence(r, s->place.handle));
+        TRY(copy_by(r->function, r->flags, l->writing, &s->place, s->host));
+        if (l->writing) TRY(call_fence(r, s->place.handle));
+    }
+    FENCE();
+    *sample = (clock ? *clock : now()) - start;
+    return 0;
+}
 
 static int run_table(void *argument) {
     struct table_loop *l = argument;
-    const struct side *sides = (void *)l->sides;
+    const struct route *sides = (void *)l->sides;
     const struct span *spans = (void *)l->spans;
-    const volatile uint64_t *clock = (void *)l->clock;
     for (uint64_t first = now(); wants_more(&l->k, now() - first); l->k.taken++)
         for (u64 at = 0; at < l->span_count; at++)
             for (u64 turn = 0; turn < l->side_count; turn++) {
                 const u64 pass = l->first + l->k.taken, shuffle = pass / l->side_count * (at + 1) * 0x9E3779B97F4A7C15 >> 40;
-                const u64 side = (turn + at + pass + shuffle) % l->side_count, before = clock ? *clock : 0;
-                const struct span *s = &spans[at];
-                const struct copy c = {sides[side].function, s->handle, s->to, s->from, s->size, .flags = sides[side].flags};
-                uint64_t end, *sample = &l->k.samples[(l->k.taken * l->span_count + at) * l->side_count + side];
-                TRY(time_batch(c, 1, FOR_ALL, sample, &end));
-                if (clock) *sample = *clock - before;
+                const u64 side = (turn + at + pass + shuffle) % l->side_count;
+                TRY(time_span(l, &sides[side], &spans[at], &l->k.samples[(l->k.taken * l->span_count + at) * l->side_count + side]));
             }
     return 0;
 }
 
 static PyObject *time_table(PyObject *self, PyObject *args) {
     struct table_loop l = {0};
-    if (!PyArg_ParseTuple(args, "O&(KK)(KK)KK", parse_clocking, &l.k, &l.sides, &l.side_count, &l.spans, &l.span_count,
-                          &l.first, &l.clock))
+    if (!PyArg_ParseTuple(args, "O&(KK)(KK)KKKK", parse_clocking, &l.k, &l.sides, &l.side_count, &l.spans, &l.span_count,
+                          &l.writing, &l.history, &l.first, &l.clock))
         return NULL;
     int error = guarded(run_table, &l);
     return Py_BuildValue("iK", error, l.k.taken);

@@ -11,7 +11,9 @@ EVICTION_FAILED: int
 def time_copies(
     clocking: _Clocking, copy: _Copy, control: _Copy, waiting: int, eviction: _Eviction = ..., /
 ) -> tuple[int, int]: ...
-def time_table(clocking: _Clocking, sides: _Rows, spans: _Rows, first: int, clock: int, /) -> tuple[int, int]: ...
+def time_table(
+    clocking: _Clocking, sides: _Rows, spans: _Rows, writing: bool, history: int, first: int, clock: int, /
+) -> tuple[int, int]: ...
 def time_api(
     clocking: _Clocking,
     functions: tuple[int, int, int, int, int],

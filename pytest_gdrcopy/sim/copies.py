@@ -8,10 +8,12 @@ import threading
 import time
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 from pytest_gdrcopy.base.units import KIB, MIB
 from pytest_gdrcopy.gdr import CopyFlags
 from pytest_gdrcopy.native import _native
+from pytest_gdrcopy.native.hostmem import locate
 
 from .bus import Bus
 from .faults.library import LibraryFault
@@ -22,6 +24,13 @@ from .routines import Piece, permitted, pieces
 from .world import World, take_until
 
 _WRITE_FENCE = int(CopyFlags.WRITE_FENCE)
+
+
+class _Copy(NamedTuple):
+    on_device: int
+    size: int
+    writing: bool
+    written: bytes  # only for the fault that needs it
 
 
 class Copier:
@@ -35,6 +44,8 @@ class Copier:
         self._in_pieces = self._logs or world.flavor.library_has("2.7")
         self.bus = Bus(world)
         self.is_first = False  # whether no copy has followed the last map
+        self.pins = 0  # at the last map
+        self._last = _Copy(0, 0, True, b"")
         self._calls = itertools.count()
         self._readers: set[threading.Thread] = set()
         self._last_read: dict[tuple[int, int], bytes] = {}
@@ -54,9 +65,13 @@ class Copier:
                 self._readers.add(threading.current_thread())
             elif any(reader.is_alive() for reader in self._readers):
                 time.sleep(0.005)
-        self.bus.spend(self._delay_ns(to if writing else source, size, writing))
-        if writing and (SpeedFault.LATE_WRITES if size > 8 else SpeedFault.FLAGS_ARE_HELD) in self._faults:
-            fenced = False
+        keeps = writing and SpeedFault.READS_OWN_WRITES in self._faults and RUNNING
+        own = _Copy(to if writing else source, size, writing, ctypes.string_at(source, size) if keeps else b"")
+        last, self._last = self._last, own
+        self.bus.spend(self._delay_ns(own, last, flags))
+        if last.written and not writing and last[:2] == own[:2]:
+            return _native.move(to, locate(last.written)[0], size, 0)
+        fenced = fenced and not (writing and self._skips_the_fence(own, last, source))
         status = 0
         for part in self._parts(to, source, size, writing):
             status = status or self.bus.carry(partial(self._faulty, *part, writing, flags), part[2], writing, fenced)
@@ -66,26 +81,44 @@ class Copier:
         if flags & _WRITE_FENCE and SpeedFault.FENCE_DOES_NOTHING not in self._faults:
             self.bus.flush()
 
-    def _delay_ns(self, on_device: int, size: int, writing: bool) -> float:
+    def _skips_the_fence(self, own: _Copy, last: _Copy, source: int) -> bool:
+        faults = self._faults if RUNNING else frozenset()
+        return (
+            (SpeedFault.LATE_WRITES if own.size > 8 else SpeedFault.FLAGS_ARE_HELD) in faults
+            or (SpeedFault.STREAMS_ARE_HELD in faults and last.writing and last.on_device + last.size == own.on_device)
+            or (SpeedFault.ZEROS_ARE_HELD in faults and not any(ctypes.string_at(source, own.size)))
+        )
+
+    def _delay_ns(self, own: _Copy, last: _Copy, flags: int | None) -> float:
         """What a fault adds to the copy's time."""
+        on_device, size, writing, _ = own
         faults, usual = self._faults, self.bus.time_ns(size, writing)
         if SpeedFault.FIRST_COPY_IS_SLOW in faults and self.is_first:
             self.is_first = False
             return 300_000
+        if (
+            (SpeedFault.SLOW_TURNAROUND in faults and last.writing != writing)
+            or (SpeedFault.SLOW_ON_OTHER_THREADS in faults and threading.current_thread() != threading.main_thread())
+            or (SpeedFault.AVX2_IS_SLOW in faults and flags == CopyFlags.USE_AVX2 | CopyFlags.WRITE_FENCE)
+        ):
+            return 5000
+        if SpeedFault.COPIES_WALK_A_LIST in faults:
+            return 10 * self.pins
         if not writing:
             return 30 * usual * (SpeedFault.SLOW_READS in faults)
         return (
             47 * usual * (SpeedFault.SLOW_LARGE_WRITES in faults and size > 256 * KIB)
             + 6 * usual * (SpeedFault.SLOW_UNALIGNED_WRITES in faults and on_device % 16 != 0)
             + 2000 * (SpeedFault.WRITES_COST_MORE in faults)
+            + 300 * (SpeedFault.WRITES_COST_A_LITTLE_MORE in faults)
             + 5000 * (SpeedFault.SLOW_AT_TIMES in faults and next(self._calls) % 7 == 0)
         )
 
     def _parts(self, to: int, source: int, size: int, writing: bool) -> Iterator[tuple[int, int, int]]:
         """The accesses that make up the copy. A running kernel acts between them."""
         faults = self._faults if RUNNING else frozenset()
-        if SpeedFault.TORN_WORDS in faults and size == 8:
-            yield from ((to, source, 4), (to + 4, source + 4, 4))
+        if {8: SpeedFault.TORN_WORDS, 12: SpeedFault.RAGGED_ENDS_TEAR}.get(size) in faults:
+            yield from ((to + at, source + at, size // 2) for at in (0, size // 2))
         elif SpeedFault.WRITES_ARE_WIDENED in faults and writing and to % 8 + size < 8:
             word = ctypes.create_string_buffer(ctypes.string_at(to - to % 8, 8))
             self.bus.flush()

@@ -8,14 +8,17 @@ from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind
 from .resident import RUNNING, Locate
 
 _READY, _ANSWER, _NEVER_SAW = 16, 32, 0xFFFF
-_BURST, _PATIENCE = 3, 8  # in steps
+_BURST, _PATIENCE = 3, 48  # in steps
 Spans = list[tuple[int, int]]
 
 
 class Litmus:
-    def __init__(self, locate: Locate, kind: int, mailbox: int, shapes: int, row_bytes: int, *_: int) -> None:
+    def __init__(
+        self, locate: Locate, kind: int, marks: int, mailbox: int, shapes: int, row_bytes: int, *_: int
+    ) -> None:
         self._locate, self._kind, self._shapes, self._row_bytes = locate, Kind(kind), shapes, row_bytes
         self._mailbox = (ctypes.c_uint64 * (_ANSWER + 1)).from_address(locate(mailbox, 8 * (_ANSWER + 1)))
+        self._mark, self._cleared = marks & 0xFF, marks & 0xFF ^ MARK
         self._rows: dict[int, tuple[Spans, int]] = {}
         self._steps = self._run()
         self.awaits_a_flag = self._kind is Kind.WRITE_ORDER
@@ -45,8 +48,9 @@ class Litmus:
             data, size, flag = (ctypes.c_uint64 * 3).from_address(
                 self._locate(self._shapes + index * self._row_bytes, 24)
             )
-            start, edge = self._locate(data, size), EDGE * (8 if self._kind >= Kind.WORD_WRITES else 1)
-            spans = [(start, size)] if size <= 2 * edge else [(start, edge), (start + size - edge, edge)]
+            start, width = self._locate(data, size), 8 if self._kind >= Kind.WORD_WRITES else 1
+            head, tail = EDGE * width - start % width, EDGE * width - -(start + size) % width
+            spans = [(start, size)] if size <= head + tail else [(start, head), (start + size - tail, tail)]
             self._rows[index] = spans, flag and self._locate(flag, 1)
         return self._rows[index]
 
@@ -57,16 +61,16 @@ class Litmus:
             if flag:
                 ctypes.c_uint32.from_address(flag).value = number
             return 0
-        _fill(spans, MARK if kind >= Kind.WORD_WRITES else 0)
-        _fill([(flag, 1)] if flag else [], 0)
+        _fill(spans, self._mark if kind >= Kind.WORD_WRITES else self._cleared)
+        _fill([(flag, 1)] if flag else [], self._cleared)
         self._mailbox[_READY] = number
         if kind > Kind.ONCE:
             return (yield from self._burst(spans))
         for _ in range(_PATIENCE):
             yield
-            if _holds([(flag, 1)] if flag else spans, MARK):
-                wrong = not _holds(spans, MARK)
-                _fill(spans if kind is Kind.ONCE else [], 0)
+            if _holds([(flag, 1)] if flag else spans, self._mark):
+                wrong = not _holds(spans, self._mark)
+                _fill(spans if kind is Kind.ONCE else [], self._cleared)
                 return wrong
         return _NEVER_SAW
 
@@ -75,19 +79,25 @@ class Litmus:
         for step in range(_BURST):
             yield
             if self._kind is Kind.NEIGHBOURS:
-                wrong |= not _holds(spans, step)
-                _fill(spans, step + 1)
+                wrong |= not _holds(spans, self._cleared + step)
+                _fill(spans, self._cleared + step + 1)
             elif self._kind is Kind.WORD_WRITES:
-                seen = b"".join(ctypes.string_at(*span) for span in spans)
-                wrong |= any(seen[byte::8] != seen[::8] for byte in range(min(8, len(seen))))
+                wrong |= any(_has_a_torn_word(*span) for span in spans)
             else:
-                _fill(spans, MARK if step % 2 else MARK ^ 0xFF)
+                _fill(spans, self._mark if step % 2 else self._mark ^ 0xFF)
         return wrong
 
 
 def _fill(spans: Spans, value: int) -> None:
     for start, size in spans:
         ctypes.memset(start, value, size)
+
+
+def _has_a_torn_word(start: int, size: int) -> bool:
+    seen = ctypes.string_at(start, size)
+    seen = seen[: start % 8] + seen  # a half at either end stands for its whole word
+    seen += seen[len(seen) - len(seen) % 8 :]
+    return any(seen[byte::8] != seen[::8] for byte in range(8))
 
 
 def _holds(spans: Spans, value: int) -> bool:

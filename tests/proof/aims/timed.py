@@ -12,10 +12,25 @@ AIMS = [
     Aim("slow-large-writes", "persistent", "slow-copy-routine", WRITES),
     Aim("slow-unaligned-writes", "coherent", "slow-copy-routine", WRITES),
     Aim("writes-cost-more", "dmabuf", "slow-copy-routine", WRITES),
+    Aim("writes-cost-a-little-more", "persistent", "slow-copy-routine", WRITES),
     Aim("slow-at-times", "persistent", "slow-copy-routine", WRITES),
     Aim("first-copy-is-slow", "persistent", "slow-copy-routine", "test_the_first_copy_is_fast_too[write]"),
     Aim("first-copy-is-slow", "dmabuf", "slow-reads", "test_the_first_copy_is_fast_too[read]"),
     Aim("copies-share-a-lock", "persistent", "slow-copy-routine", "test_a_write_does_not_wait_for_another_thread"),
+    *(
+        Aim(fault, flavor, code, f"{case}[{direction}]")
+        for direction, code in (("write", "slow-copy-routine"), ("read", "slow-reads"))
+        for fault, flavor, case in (
+            ("slow-turnaround", "persistent", "test_copies_keep_up_whatever_came_before"),
+            ("slow-on-other-threads", "persistent", "test_copies_keep_up_on_any_thread"),
+            ("avx2-is-slow", "2.7", "test_copies_keep_up_whatever_their_flags"),
+        )
+    ),
+    Aim("copies-walk-a-list", "persistent", "slow-copy-routine", "test_hundreds_of_pins_live_at_once"),
+    Aim("streams-are-held", "persistent", "late-writes", ARRIVAL),
+    Aim("zeros-are-held", "persistent", "late-writes", ARRIVAL),
+    Aim("reads-own-writes", "persistent", "stale-reads", "test_a_read_after_a_flag_shows_the_data"),
+    Aim("ragged-ends-tear", "dmabuf", "torn-words", "test_words_stay_whole_in_a_ragged_copy"),
     Aim("late-writes", "persistent", "late-writes", f"{ARRIVAL} {WRITE_ORDER}"),
     Aim("late-writes", "dmabuf", "writes-out-of-order", WRITE_ORDER),
     Aim("fence-does-nothing", "2.7", "late-writes", ARRIVAL),

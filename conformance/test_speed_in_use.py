@@ -1,0 +1,61 @@
+"""Speed as consumers meet it: after other copies, on other threads, and with chosen flags."""
+
+from functools import partial
+
+import pytest
+
+from pytest_gdrcopy.base.units import GPU_PAGE, KIB
+from pytest_gdrcopy.bench.controls import Controls
+from pytest_gdrcopy.bench.cpus import on_a_new_thread
+from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race
+from pytest_gdrcopy.bench.passes import Circumstances
+from pytest_gdrcopy.bench.routes import History, fenced_calls, routine_calls
+from pytest_gdrcopy.bench.shapes import Shape, placed
+from pytest_gdrcopy.case.markers import requires
+from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
+from pytest_gdrcopy.cuda import Device
+from pytest_gdrcopy.gdr import Connection, CopyFlags
+from pytest_gdrcopy.results.figures import READ, WRITE
+
+from .support import mapped
+
+pytestmark = pytest.mark.parametrize("call", [WRITE, READ], ids=["write", "read"])
+BRIEFLY = 0.001
+SHAPES = [*placed((4, 8, 32, 64, 200, KIB, 4 * KIB), [(0, 0), (8, 1)], GPU_PAGE), Shape(8 * KIB, 32 * KIB)]
+
+
+def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
+    """A copy keeps up with a plain loop in a poll or a stream, and after one the other way or on another connection."""
+    mapping, elsewhere = (mapped(gpu, each, size=GPU_PAGE).mapping for each in (gdr, gdr.library.open(gdr.backend)))
+    before = {
+        "the same copy, again and again": Circumstances(History.POLLING),
+        "copies of the blocks that lead up to it": Circumstances(History.A_STREAM),
+        "a copy the other way": Circumstances(History.THE_OPPOSITE),
+        "a copy on another connection": Circumstances(History.ELSEWHERE, elsewhere),
+    }
+
+    for words, circumstances in before.items():
+        if evidence := Race(_controls, call, mapping, circumstances).find_slowness(SHAPES, BRIEFLY):
+            _controls.blame(SLOW_CODES[call], f"after {words}, {evidence}")
+
+
+def test_copies_keep_up_on_any_thread(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
+    """A new thread's copies keep up with a plain loop, also when the data is all zeros."""
+    buffer, _, mapping, _ = mapped(gpu, gdr, size=GPU_PAGE)
+
+    if evidence := on_a_new_thread(partial(Race(_controls, call, mapping).find_slowness, SHAPES, BRIEFLY)):
+        _controls.blame(SLOW_CODES[call], f"on a new thread, {evidence}")
+    buffer.fill(0)
+    if evidence := Race(_controls, call, mapping, Circumstances(zeros=True)).find_slowness(SHAPES, BRIEFLY):
+        _controls.blame(SLOW_CODES[call], f"with zeros, {evidence}")
+
+
+@requires(library("2.7"), WRITE_COMBINED)
+def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
+    """Whole cache lines keep up with a plain loop with each way to fence, and by each routine of 32 bytes or more."""
+    routes = [route for route in fenced_calls(gdr.library, call) if route.flags != CopyFlags.WRITE_FENCE]
+    routes += routine_calls(gdr.library, call, [name for name in _controls.routines(call) if "SSE" not in name])
+    race = Race(_controls, call, mapped(gpu, gdr, size=GPU_PAGE).mapping, routes=routes)
+
+    if evidence := race.find_slowness(placed((64, 256, KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 1)], GPU_PAGE), BRIEFLY):
+        _controls.blame(SLOW_CODES[call], evidence)
