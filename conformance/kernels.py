@@ -64,7 +64,7 @@ def beside_a_kernel(
     with needing_a_kernel(), open_stream(gpu) as stream:
         litmus = Litmus(controls, gpu, stream, mapping)
         try:
-            for number in search.rounds(least=1 if controls.is_quick else 2):
+            for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy else 2):
                 round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))
                 seed, share = controls.target.settings.seed + number, _UNUSUAL_SHARE if round_.unusual else 1
                 own = shapes(controls, seed)
@@ -84,7 +84,7 @@ def flags_in(mapping: Mapping, other: Mapping, sizes: tuple[int, ...]) -> list[F
 def assert_no_worse(controls: Controls, tally: Tally, code: Code, platform: Code) -> None:
     """Fail with `code` if the library did worse than the loop. Warn with `platform` if the loop went wrong too."""
     __tracebackhide__ = True
-    if tally.plain.total:
+    if tally.plain.total and not tally.trial.in_one_copy:
         controls.notes.findings.append(controls.target.finding(platform, str(tally)))
     if tally.worse:
         raise Defect(code, tally.worse)

@@ -13,7 +13,8 @@ from pytest_gdrcopy.bench.pingpong import NoAnswer, Trips, flag_in, lifetime_for
 from pytest_gdrcopy.bench.routes import Flaw
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.timing import copy_loop, gdr_copy, sample
-from pytest_gdrcopy.case.markers import searches
+from pytest_gdrcopy.case.markers import requires, searches
+from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.cuda.kernels import Kind, open_stream
@@ -22,7 +23,7 @@ from pytest_gdrcopy.native.hostmem import locate
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
-from pytest_gdrcopy.results.findings import Defect
+from pytest_gdrcopy.results.findings import Code, Defect
 
 from .kernels import ROOM, assert_no_worse, beside_a_kernel, flags_in, mapped_page, needing_a_kernel, with_room
 from .support import assert_same, filled, fresh_content, mapped, quick
@@ -119,7 +120,7 @@ def test_the_order_of_data_and_a_flag_is_recorded(
     def shapes(controls: Controls, seed: int) -> list[Shape]:
         return data_shapes(controls, seed) + placed([320 * KIB], [(0, 0), (8, 3)], ROOM, seed)
 
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, WRITE_ORDER, shapes, 0.025, flags=flags, also_busy=True)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, WRITE_ORDER, shapes, 0.02, flags=flags, also_busy=True)
 
     assert_no_worse(_controls, tally, VisibilityCode.OUT_OF_ORDER, VisibilityCode.PLATFORM_REORDERS)
 
@@ -141,3 +142,26 @@ def test_a_read_after_a_flag_shows_the_data(_controls: Controls, _search: Search
         if count.total and route.orders_reads:
             evidence = f"{count} copies by {route.name} {READ_ORDER.wrong}"
             _controls.notes.findings.append(_controls.target.finding(VisibilityCode.WEAK_READ_FENCE, evidence))
+
+
+@with_room
+@searches(0.125)
+@requires(library("2.6"), WRITE_COMBINED)  # elsewhere it is memcpy's choice
+@pytest.mark.parametrize(
+    ("call", "kind", "code"),
+    [(WRITE, Kind.WRITE_ORDER, VisibilityCode.OUT_OF_ORDER), (READ, Kind.READ_ORDER, VisibilityCode.STALE_READS)],
+    ids=["write", "read"],
+)
+def test_a_long_copy_runs_forwards(
+    _controls: Controls, _search: Search, gpu: Device, gdr: Connection, call: str, kind: Kind, code: Code
+) -> None:
+    """A flag at the end of a long write follows its first half, and one at the start of a read leads its second."""
+    trial = Trial(kind, call, "ran backwards", Flaw.BACKWARDS, "that does so", [Shape(16 * KIB)], in_one_copy=True)
+
+    def shapes(_: Controls, seed: int) -> list[Shape]:
+        sizes = 2 * KIB, 4 * KIB, 4 * KIB + 8, 9 * KIB, 16 * KIB + 4, *[64 * KIB, 320 * KIB][: 1 + (call == WRITE)]
+        return placed(sizes, [(0, 0), (0, 1)], ROOM, seed)
+
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, trial, shapes, 0.002)
+
+    assert_no_worse(_controls, tally, code, VisibilityCode.PLATFORM_REORDERS)

@@ -1,11 +1,17 @@
 """Words that the CPU shares with a running kernel, as consumers do with signals, counters and indices."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import cycle
+
 import pytest
 
-from pytest_gdrcopy.base.units import KIB
+from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
+from pytest_gdrcopy.bench.counters import words_stored_to
 from pytest_gdrcopy.bench.litmus import Trial
-from pytest_gdrcopy.bench.routes import Flaw
+from pytest_gdrcopy.bench.passes import Stopwatch
+from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.case.markers import requires, searches
 from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
@@ -15,9 +21,10 @@ from pytest_gdrcopy.cuda.kernels import Kind
 from pytest_gdrcopy.gdr import Connection
 from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
+from pytest_gdrcopy.results.findings import Defect
 
-from .kernels import ROOM, assert_no_worse, beside_a_kernel, with_room
-from .support import quick
+from .kernels import ROOM, assert_no_worse, beside_a_kernel, needing_a_kernel, with_room
+from .support import mapped, quick
 
 pytestmark = [searches(0.25), with_room]
 WORD_WRITES = Trial(Kind.WORD_WRITES, WRITE, "showed a kernel a torn word", Flaw.IN_HALVES, "that writes it in parts")
@@ -57,7 +64,7 @@ def test_aligned_words_stay_whole(
     _controls: Controls, _search: Search, gpu: Device, gdr: Connection, trial: Trial
 ) -> None:
     """An aligned word that one side keeps changing is never seen half changed by the other, alone or in an array."""
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, trial, words, 0.006, also_busy=True)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, trial, words, 0.004, also_busy=True)
 
     assert_no_worse(_controls, tally, VisibilityCode.TORN_WORDS, VisibilityCode.PLATFORM_TEARS)
 
@@ -88,3 +95,38 @@ def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device,
     tally = beside_a_kernel(_controls, _search, gpu, gdr, ONCE, with_neighbours, 0.003)
 
     assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS)
+
+
+@quick
+def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Connection) -> None:
+    """While a kernel counts in every word of a new mapping, its first copies and later ones touch only their own."""
+    buffer, _, checked, _ = mapped(gpu, gdr, size=2 * GPU_PAGE)
+    checked.unmap()
+    mapping = checked.pin.map()
+    sizes = cycle((8, 1, 24, 64, 100, 4, 1000))
+    shapes = [Shape(next(sizes), at + 1024 + at // 4096 * 9) for at in range(0, buffer.size, 4096)]
+    shapes += [Shape(size, at - size // 2) for size, at in ((16, 8192), (256, GPU_PAGE), (9000, 5 * 4096))]
+    own = {at for size, offset, _ in shapes for at in range(offset - offset % 8, offset + size, 8)}
+
+    def strays(routes: Callable[[str], list[Route]]) -> list[int]:
+        def copy() -> None:
+            for call in WRITE, READ:
+                Stopwatch(_controls.processor, call, mapping, 16 * KIB).time(routes(call), shapes)
+
+        return sorted(words_stored_to(buffer, copy) - own)
+
+    def write_back() -> None:
+        for at in range(0, 512, 64):
+            mapping.store(mapping.load(8, at), at)
+
+    with needing_a_kernel():
+        if found := strays(partial(fenced_calls, gdr.library)):
+            evidence = f"{len(found)} words outside the copies lost a kernel's steps, the first at {found[0]:#x}"
+            if not strays(lambda call: [_controls.plain(call)]):
+                raise Defect(VisibilityCode.STRAY_WRITES, f"{evidence}, and none did with a plain loop")
+            _controls.notes.findings.append(_controls.target.finding(VisibilityCode.PLATFORM_TEARS, evidence))
+        seen = words_stored_to(buffer, write_back)
+    _controls.notes.recorded = (
+        f"{len(found)} of {buffer.size // 8 - len(own):,} other words lost a kernel's steps; "
+        f"{len(seen)} of 8 did by a loop that writes back what it read"
+    )

@@ -29,7 +29,7 @@ from .shapes import LINE, Shape, describe
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
 _ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
 _UNUSUAL = "with zeros, on a new thread, while another thread copies"
-_WEAK_FENCE = 0.02  # of the reads
+_WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
 
@@ -47,6 +47,7 @@ class Trial(NamedTuple):
     flaw: Flaw  # of the control
     control: str  # that flaw in words
     control_shapes: Sequence[Shape] = (Shape(8, 4096),)
+    in_one_copy: bool = False  # the flag is at one end of the copy, and the data is its far half
 
     @property
     def is_timed(self) -> bool:
@@ -104,7 +105,12 @@ class Tally:
         )
 
     def excuses(self, route: Route, ours: Count) -> bool:
-        """On x86-64 the library's read fence is lfence, which can leave a line that was read ahead in a load buffer."""
+        """On x86-64 the library's read fence is lfence, which can leave a line that was read ahead in a load buffer.
+
+        Within one copy nothing is fenced, so only a copy that runs the other way counts.
+        """
+        if self.trial.in_one_copy:
+            return ours.total < _BACKWARDS * ours.copies
         return self.trial.kind is Kind.READ_ORDER and route.orders_reads and ours.total < _WEAK_FENCE * ours.copies
 
     def convict(self, route: Route, ours: Count, plain: Count) -> None:
@@ -197,6 +203,10 @@ class Litmus:
             start, end = _watched(trial.kind, offset, offset + size)
             check_range(start, max(end, offset + size) - start, self._mapping.size - LINE, "a mapping")
             flag_on_gpu, *flag = places[number % len(places)]
+            if trial.in_one_copy and trial.call == WRITE:
+                flag_on_gpu, end = on_gpu + end - 1, start + size // 2
+            elif trial.in_one_copy:
+                flag_on_gpu, start = on_gpu + start, end - size // 2
             self._rows.extend((on_gpu + start, end - start, flag_on_gpu, handle, on_cpu + offset, size))
             self._rows.extend((*flag, starts[0] + host_offset, starts[1] + host_offset, offset))
         self._table.write(self._rows.tobytes())
@@ -225,7 +235,7 @@ class Litmus:
         )
         for _ in range(_TRIES):
             status, self._sequence = _litmus.trials(
-                (trial.kind, trial.call == WRITE, self._round.mark * _EVERY_BYTE),
+                (trial.kind, trial.call == WRITE, trial.in_one_copy, self._round.mark * _EVERY_BYTE),
                 (table.buffer_info()[0], len(routes)),
                 (self._rows.buffer_info()[0], *indexes.buffer_info()),
                 counts.buffer_info()[0],

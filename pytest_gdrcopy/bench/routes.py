@@ -20,6 +20,7 @@ class Flaw(enum.IntEnum):
     WIDENED = 3
     TWICE = 4
     EARLY = 5
+    BACKWARDS = 6
 
 
 class History(enum.IntEnum):

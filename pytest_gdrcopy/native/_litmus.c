@@ -2,7 +2,7 @@
 #include "_routes.h"
 
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
-enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY };
+enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
 enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
 
@@ -13,7 +13,7 @@ struct count { u64 copies, wrong; };
 struct mailbox { volatile uint64_t command, apart[15], ready, further_apart[15], answer; };
 
 struct run {
-    u64 kind, writing, route_count, shape_count, budget, timeout, quickest, marks;
+    u64 kind, writing, in_one_copy, route_count, shape_count, budget, timeout, quickest, marks;
     const struct route *routes;
     const struct shape *shapes;
     const uint64_t *chosen;
@@ -29,7 +29,14 @@ static inline int call(const struct route *r, u64 handle, u64 to, u64 from, u64 
     return ((gdr_copy_fn)r->function)(handle, (void *)to, (void *)from, size, r->flags);
 }
 
+static int copy_backwards(const struct route *r, int writing, const struct place *p, u64 host) {
+    const u64 half = p->size / 2;
+    TRY(copy_by(r->function, r->flags, writing, &(struct place){p->handle, p->address + half, p->size - half}, host + half));
+    return copy_by(r->function, r->flags, writing, &(struct place){p->handle, p->address, half}, host);
+}
+
 static inline int get(const struct route *r, const struct place *p, u64 host) {
+    if (r->flaw == BACKWARDS) return copy_backwards(r, 0, p, host);
     TRY(call_fence(r, p->handle));
     if (r->flaw != IN_HALVES) return call(r, p->handle, host, p->address, p->size);
     TRY(call(r, p->handle, host, p->address, 2));
@@ -46,7 +53,7 @@ static int read_back(const struct run *run, const struct place *p) {
     return 0;
 }
 
-/* The flaws are for the controls, whose copies are one aligned word. */
+/* The flaws are for the controls. Those that split or widen a copy get one aligned word. */
 static inline int put(const struct run *run, const struct route *r, const struct place *p, u64 host) {
     uint64_t wider[2];
     switch (r->flaw) {
@@ -57,6 +64,8 @@ static inline int put(const struct run *run, const struct route *r, const struct
             TRY(call(&run->plain_read, p->handle, (u64)wider, p->address, sizeof wider));
             memcpy(wider, (void *)host, p->size);
             return call(r, p->handle, p->address, (u64)wider, sizeof wider);
+        case BACKWARDS:
+            return copy_backwards(r, 1, p, host);
         case TWICE:
             TRY(call(r, p->handle, p->address, host, p->size));
             TRY(read_back(run, p));
@@ -193,6 +202,25 @@ static int try_read_order(struct run *run, const struct route *r, const struct s
     return await(run, &run->mailbox->answer, run->timeout);
 }
 
+/* The flag is the copy's first word, and the data its second half. */
+static int try_one_read(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
+    uint32_t flag = ~(run->sequence + 1);
+    TRY(command(run, index));
+    for (int late = 0, looks = 0; flag != run->sequence; looks++) {
+        if (late) return 0; /* a flag that never shows is the other trial's to judge */
+        if (looks > 16) TRY(await(run, &run->mailbox->answer, run->timeout));
+        late = shows(run, &run->mailbox->answer);
+        FENCE();
+        TRY(get(r, &s->data, s->host));
+        FENCE();
+        memcpy(&flag, (void *)s->host, sizeof flag);
+    }
+    const u64 half = s->data.size / 2;
+    count->copies++;
+    count->wrong += edges_differ((uint8_t *)s->host + s->data.size - half, half, (uint8_t)run->sequence);
+    return await(run, &run->mailbox->answer, run->timeout);
+}
+
 /* Copies again and again while the kernel works on the same memory. All that goes wrong meanwhile counts once. */
 static int try_burst(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     TRY(command(run, index));
@@ -212,13 +240,13 @@ static int try_burst(struct run *run, const struct route *r, const struct shape 
 static int run_trials(void *argument) {
     struct run *run = argument;
     const uint64_t end = now() + run->budget;
+    const __auto_type try = run->kind <= ONCE ? try_delivery : run->kind != READ_ORDER ? try_burst : run->in_one_copy ? try_one_read : try_read_order;
     u64 pass = 0;
     do {
         for (u64 at = 0; at < run->shape_count; at++)
             for (u64 turn = 0; turn < run->route_count; turn++) {
                 const u64 index = run->chosen[at], route = (turn + at + pass) % run->route_count;
-                TRY((run->kind <= ONCE ? try_delivery : run->kind == READ_ORDER ? try_read_order : try_burst)(
-                    run, &run->routes[route], &run->shapes[index], index, &run->counts[at * run->route_count + route]));
+                TRY(try(run, &run->routes[route], &run->shapes[index], index, &run->counts[at * run->route_count + route]));
             }
         pass++;
     } while (now() < end);
@@ -228,8 +256,8 @@ static int run_trials(void *argument) {
 static PyObject *trials(PyObject *self, PyObject *args) {
     struct run r = {.quickest = -1};
     u64 routes, shapes, chosen, counts, mailbox;
-    if (!PyArg_ParseTuple(args, "(KKK)(KK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.marks, &routes, &r.route_count, &shapes,
-                          &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
+    if (!PyArg_ParseTuple(args, "(KKKK)(KK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, &r.marks, &routes,
+                          &r.route_count, &shapes, &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
                           &r.plain_write.flags, &mailbox, &r.sequence, &r.budget, &r.timeout))
         return NULL;
     r.routes = (void *)routes, r.shapes = (void *)shapes, r.chosen = (void *)chosen, r.counts = (void *)counts;

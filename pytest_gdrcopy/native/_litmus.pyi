@@ -2,7 +2,7 @@ NO_ANSWER: int
 GAVE_UP: int
 
 def trials(
-    trial: tuple[int, int, int],  # its kind, whether it writes, and a word of the bytes that it writes
+    trial: tuple[int, int, int, int],  # its kind, whether it writes, `in_one_copy`, and a word of what it writes
     routes: tuple[int, int],  # their address and count
     shapes: tuple[int, int, int],  # the address of all, and the address and count of the chosen ones' indexes
     counts: int,

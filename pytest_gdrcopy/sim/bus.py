@@ -20,6 +20,7 @@ from .world import World, take_until
 # Nanoseconds for a call, and for a byte, of a write and of a read: upstream's figures for a V100.
 _PUBLISHED = {True: (89, 0.099), False: (900, 2.0)}
 _UNCACHED_NS_PER_BYTE, _ONE_LANE_NS_PER_BYTE = 7, 5
+FENCE_NS = 80  # of a write's
 _LONGEST_WAIT_NS = 40e6
 _COPY = FUNCTIONS["gdr_copy_to_mapping_v2"][1]
 
@@ -51,7 +52,7 @@ class Bus:
     def carry(self, move: Callable[[], int], size: int, writing: bool, fenced: bool) -> int:
         """Make one access, and let the kernels see it. While litmus.ptx runs, a write with no fence is held back."""
         started, taking = time.perf_counter_ns(), self.time_ns(size, writing)
-        self.spend(taking)
+        self.spend(taking - FENCE_NS * (writing and not fenced))
         kernel = RUNNING[0] if RUNNING and isinstance(RUNNING[0], Litmus) else None
         if writing and kernel and (not fenced or (self._reorders and size > 8 and kernel.awaits_a_flag)):
             self._held.append(move)

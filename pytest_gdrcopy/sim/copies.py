@@ -15,7 +15,7 @@ from pytest_gdrcopy.gdr import CopyFlags
 from pytest_gdrcopy.native import _native
 from pytest_gdrcopy.native.hostmem import locate
 
-from .bus import Bus
+from .bus import FENCE_NS, Bus
 from .faults.library import LibraryFault
 from .faults.node import NodeFault
 from .faults.speed import SpeedFault
@@ -55,7 +55,7 @@ class Copier:
 
         A signal comes back as a status, as it does from the guard: it cannot jump through Python.
         """
-        fenced = flags is None or bool(flags & _WRITE_FENCE)
+        fenced = flags is None or bool(flags & _WRITE_FENCE) or SpeedFault.ALWAYS_FENCES in self._faults
         if self._plain:
             return self.bus.carry(partial(_native.move, to, source, size, 0), size, writing, fenced)
         if self._flavor.worn and size == 8 and next(self._calls) % 20 == 0:
@@ -79,6 +79,7 @@ class Copier:
 
     def fence(self, flags: int) -> None:
         if flags & _WRITE_FENCE and SpeedFault.FENCE_DOES_NOTHING not in self._faults:
+            self.bus.spend(FENCE_NS)
             self.bus.flush()
 
     def _skips_the_fence(self, own: _Copy, last: _Copy, source: int) -> bool:
@@ -124,6 +125,11 @@ class Copier:
             self.bus.flush()
             ctypes.memmove(ctypes.addressof(word) + to % 8, source, size)
             yield to - to % 8, ctypes.addressof(word), 8
+        elif SpeedFault.COPIES_RUN_BACKWARDS in faults and size >= 8 * KIB:
+            yield from ((to + size // 2, source + size // 2, size - size // 2), (to, source, size // 2))
+        elif SpeedFault.WRITES_TOUCH_THE_PAGE in faults and writing and to % 4096 >= 8:
+            word = ctypes.create_string_buffer(ctypes.string_at(to - to % 4096, 8))
+            yield from ((to, source, size), (to - to % 4096, ctypes.addressof(word), 8))
         else:
             yield from [(to, source, size)] * (1 + (SpeedFault.WRITES_TWICE in faults and writing))
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from .counters import Counters
 from .cuda_memory import Memory, Refusal
 from .faults.cuda import CudaFault
 from .faults.node import NodeFault
@@ -17,7 +18,12 @@ from .world import World, take_until
 
 _BYTES_PER_NS = {"local": 1400.0, "nvlink": 390.0, "pcie": 22.0}
 _WORD = ctypes.c_uint64
-_RESIDENT: dict[bytes, Callable[..., Kernel]] = {b"ping_pong": PingPong, b"producer": Producer, b"litmus": Litmus}
+_RESIDENT: dict[bytes, Callable[..., Kernel]] = {
+    b"ping_pong": PingPong,
+    b"producer": Producer,
+    b"litmus": Litmus,
+    b"counters": Counters,
+}
 
 
 @dataclass

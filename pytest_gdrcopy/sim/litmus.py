@@ -57,6 +57,8 @@ class Litmus:
     def _act(self, number: int, spans: Spans, flag: int) -> Generator[None, None, int]:
         kind = self._kind
         if kind is Kind.READ_ORDER:
+            if flag:  # the CPU is polling it
+                yield
             _fill(spans, number & 0xFF)
             if flag:
                 ctypes.c_uint32.from_address(flag).value = number

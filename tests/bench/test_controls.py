@@ -178,7 +178,9 @@ def test_what_the_platform_does_to_a_plain_loop_too_is_a_warning(tmp_path):
     assert "the link above 0000:9e:00.0 is 8 GT/s x16, of 32 GT/s x16" in str(result.report["findings"])
     assert [link["gt_per_s"] for link in result.report["node"]["gpus"][0]["under_load"]["pcie_path"]] == [32, 8]
     counted = [case["message"] for case in result.report["cases"] if "did by a loop" in case["message"]]
-    assert len(counted) == 10 and not any("would not show" in message for message in counted)
+    blind = [message for message in counted if "would not show" in message]
+    assert len(counted) == 13 and len(blind) == 1
+    assert "ran backwards" in blind[0]  # this platform holds both halves of the control's write, and sends them at once
 
 
 def test_a_rare_stale_read_behind_the_librarys_own_fence_is_noted(tmp_path):
