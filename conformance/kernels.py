@@ -20,7 +20,7 @@ from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.findings import Code, Defect
 
-from .support import mapped
+from .support import mapped, release_others
 
 Record = Callable[[str], None]
 ROOM = GPU_BLOCK + GPU_PAGE  # for the shapes. The flags, and the neighbours of the last shapes, come after it
@@ -69,6 +69,8 @@ def beside_a_kernel(
                 seed, share = controls.target.settings.seed + number, _UNUSUAL_SHARE if round_.unusual else 1
                 own = shapes(controls, seed)
                 own = Random(seed).sample(own, min(_MOST_UNUSUAL, round(share * len(own)))) if share < 1 else own
+                if round_.unusual:
+                    release_others(gpu, gdr)
                 litmus.run(tally, own, share * seconds, places, round_)
                 if tally.worse:
                     break

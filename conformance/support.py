@@ -68,6 +68,12 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
     return result
 
 
+def release_others(gpu: Device, gdr: Connection) -> None:
+    """Another mapping and another connection come and go, which must change nothing for those that stay."""
+    with gdr.library.open(gdr.backend), gpu.allocate(GPU_PAGE) as buffer, gdr.pin(buffer) as pin:
+        pin.map()
+
+
 def pins_by_each_call(gdr: Connection, buffer: Buffer, size: int | None = None, offset: int = 0) -> list[Pin]:
     """One pin by gdr_pin_buffer and one by gdr_pin_buffer_v2, which take different paths."""
     flags = [None, PinFlags.DEFAULT] if gdr.library.has("gdr_pin_buffer_v2") else [None]

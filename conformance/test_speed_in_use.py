@@ -17,7 +17,7 @@ from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.gdr import Connection, CopyFlags
 from pytest_gdrcopy.results.figures import READ, WRITE
 
-from .support import mapped
+from .support import mapped, release_others
 
 each_direction = pytest.mark.parametrize("call", [WRITE, READ], ids=["write", "read"])
 BRIEFLY, BATCH = 0.001, 64
@@ -27,7 +27,7 @@ SHAPES = [*placed((4, 8, 32, 64, 200, KIB, 4 * KIB), [(0, 0), (8, 1)], GPU_PAGE)
 
 @each_direction
 def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
-    """A copy keeps up with a plain loop in a poll or a stream, and after one the other way or on another connection."""
+    """A copy keeps up with a plain loop in a poll or a stream, and after other copies and the release of others."""
     mapping, elsewhere = (mapped(gpu, each, size=GPU_PAGE).mapping for each in (gdr, gdr.library.open(gdr.backend)))
     before = {
         "the same copy, again and again": Circumstances(History.POLLING),
@@ -39,6 +39,9 @@ def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, g
     for words, circumstances in before.items():
         if evidence := Race(_controls, call, mapping, circumstances).find_slowness(SHAPES, BRIEFLY):
             _controls.blame(SLOW_CODES[call], f"after {words}, {evidence}")
+    release_others(gpu, gdr)
+    if evidence := Race(_controls, call, mapping).find_slowness(SHAPES, BRIEFLY):
+        _controls.blame(SLOW_CODES[call], f"after another mapping and connection were released, {evidence}")
 
 
 @each_direction

@@ -35,7 +35,7 @@ ONCE = Trial(Kind.ONCE, WRITE, f"{UNDOING} by arriving again", Flaw.TWICE, "that
 
 
 def large(seed: int) -> list[Shape]:
-    return placed([64 * KIB + 8], [(0, 0), (8, 1)], ROOM, seed)
+    return placed([64 * KIB + 40], [(0, 0), (8, 1)], ROOM, seed)
 
 
 def words(controls: Controls, seed: int) -> list[Shape]:

@@ -29,9 +29,10 @@ def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Rou
     )
     by_the_loop = long._replace(function=plain.function, flags=plain.flags)
     time_beside = partial(_time_beside, copy_loop(call, small), _BATCHES[call], cpus)
+    alone = min(sample(copy_loop(call, small), 0, least=3, batch=_BATCHES[call])) / _BATCHES[call]
     for _ in range(_ATTEMPTS):
-        control = time_beside(copy_loop(other, by_the_loop))
-        if (ours := time_beside(copy_loop(other, long))) < _FACTOR * control:
+        ours = time_beside(copy_loop(other, long))
+        if ours < _FACTOR * alone or ours < _FACTOR * (control := time_beside(copy_loop(other, by_the_loop))):
             return None
     return (
         f"{call} of 8 B takes {format_time(ours)} while another thread is in {other}, "

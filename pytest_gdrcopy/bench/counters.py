@@ -1,5 +1,6 @@
 """Which words of a buffer the CPU stores to, even if it only puts back what was there."""
 
+import math
 import time
 from array import array
 from collections.abc import Callable
@@ -11,17 +12,22 @@ from pytest_gdrcopy.native.hostmem import locate
 
 from .pingpong import ANSWER_TIMEOUT, NoAnswer, lifetime_for, word_in
 
-_THREADS = 256
+_THREADS, _STOP = 256, b"\1" * 4
 
 
 def words_stored_to(buffer: Buffer, work: Callable[[], object]) -> set[int]:
     """Their offsets. A kernel counts in every word meanwhile, and a store of an old value loses some of its steps."""
     gpu, words = buffer.device, buffer.size // 8
-    buffer.fill(0)
-    with gpu.allocate(4096, Allocator.PINNED_HOST) as mailbox, open_stream(gpu) as stream:
-        mailbox.fill(0)
+    with (
+        gpu.allocate(4096, Allocator.PINNED_HOST) as mailbox,
+        gpu.allocate(4, Allocator.PACKED) as stop,
+        open_stream(gpu) as stream,
+    ):
+        for each in buffer, mailbox, stop:
+            each.fill(0)
         kernel, lifetime = stream.load_resident("counters"), int(lifetime_for(0) * 1e9)
-        stream.launch(kernel, words // _THREADS, _THREADS, buffer.address, words, mailbox.address, lifetime)
+        blocks = 1 + math.ceil(words / _THREADS)
+        stream.launch(kernel, blocks, _THREADS, buffer.address, words, mailbox.address, stop.address, lifetime)
         try:
             deadline = time.monotonic() + ANSWER_TIMEOUT
             while not word_in(mailbox, 4):
@@ -29,7 +35,6 @@ def words_stored_to(buffer: Buffer, work: Callable[[], object]) -> set[int]:
                     raise NoAnswer(0)
             work()
         finally:
-            stop = b"\1" * 4
-            _native.move(mailbox.address, locate(stop)[0], 4, 4)
+            _native.move(mailbox.address, locate(_STOP)[0], 4, 4)
             stream.wait()
     return {8 * index for index, word in enumerate(array("Q", buffer.read())) if word}

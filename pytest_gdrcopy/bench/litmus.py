@@ -12,7 +12,7 @@ from typing import NamedTuple
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE, round_up
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind, Stream
-from pytest_gdrcopy.gdr import Mapping
+from pytest_gdrcopy.gdr import CopyFlags, Mapping
 from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.native import _litmus, _native
 from pytest_gdrcopy.native.hostmem import check_range, locate, page_aligned
@@ -28,7 +28,7 @@ from .shapes import LINE, Shape, describe
 
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
 _ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
-_UNUSUAL = "with zeros, on a new thread, while another thread copies"
+_UNUSUAL = "with zeros, on a new thread, while another thread copies, and after others were released"
 _WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
@@ -157,14 +157,19 @@ class Litmus:
         routes = default_calls(mapping.pin.connection.library, WRITE)
         return partial(stopwatch.time, routes, [Shape(24, mapping.size - LINE)], passes=200)
 
-    def _routes(self, call: str) -> list[Route]:
-        library = self._mapping.pin.connection.library
+    def _routes(self, trial: Trial) -> list[Route]:
+        library, call = self._mapping.pin.connection.library, trial.call
         if self._round.unusual:
             return default_calls(library, call) + routine_calls(library, call, self._controls.routines(call))
-        return fenced_calls(library, call)
+        routes = fenced_calls(library, call)
+        if routes[-1].fence and trial.flaw is Flaw.UNFENCED:  # the library's fence must mend what the control lacks
+            stores = self._controls.plain(call).spoiled(Flaw.UNFENCED)
+            name, fence = "plain stores and gdr_copy_fence", routes[-1].fence
+            routes.append(stores._replace(name=name, fence=fence, fence_flags=CopyFlags.WRITE_FENCE, flaw=Flaw.NONE))
+        return routes
 
     def _compare(self, tally: Tally, shapes: Sequence[Shape], seconds: float) -> None:
-        trial, plain, routes = tally.trial, self._controls.plain(tally.trial.call), self._routes(tally.trial.call)
+        trial, plain, routes = tally.trial, self._controls.plain(tally.trial.call), self._routes(tally.trial)
         own = range(len(shapes), len(self._shapes))
         for control_seconds in _CONTROL_SECONDS if self._round == Round() else ():
             if not tally.control.total:

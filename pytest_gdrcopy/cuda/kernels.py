@@ -14,7 +14,7 @@ from .device import Device
 from .driver import CudaError
 
 STOP = 0xFFFFFFFF  # the flag that ends a resident kernel
-EDGE, MARK = 128, 0x55  # litmus.ptx watches so many bytes or words at each end of a copy, for this byte
+EDGE, MARK = 128, 0x55  # litmus.ptx watches so many bytes at each end of a copy, for this byte
 _CUDA_ABI = 12000
 _ELAPSED_TIME = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.POINTER(ctypes.c_float), ctypes.c_void_p, ctypes.c_void_p)
 # The PTX type and registers of one access, by its width in bits.

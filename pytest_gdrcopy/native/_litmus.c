@@ -126,11 +126,11 @@ static int edges_differ(const uint8_t *bytes, u64 size, uint8_t value) {
 
 /* As the kernel does, this takes the aligned 8-byte words that the copy touches, or a half that is all it has of one. */
 static int has_a_torn_word(const uint8_t *bytes, const struct place *p) {
-    const u64 start = (p->address + 3) & ~3, end = (p->address + p->size) & ~3, count = (end - (start & ~7) + 7) / 8;
-    for (u64 word = 0, at = start, next; at < end; word++, at = next) {
+    const u64 start = (p->address + 3) & ~3, end = (p->address + p->size) & ~3;
+    for (u64 at = start, next; at < end; at = next) {
         next = (at | 7) + 1 < end ? (at | 7) + 1 : end;
         const uint8_t *own = bytes + (at - p->address);
-        if (is_watched(word, count) && memcmp(own, own + 1, next - at - 1)) return 1;
+        if (memcmp(own, own + 1, next - at - 1)) return 1;
     }
     return 0;
 }

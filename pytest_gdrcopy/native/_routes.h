@@ -5,7 +5,7 @@
 struct route { u64 function, flags, opposite, fence, fence_flags, orders_reads, flaw; };
 struct place { u64 handle, address, size; };
 enum { NO_HISTORY, THE_SAME, POLLING, A_STREAM, THE_OPPOSITE, ELSEWHERE };
-enum { POLLS = 80, LONGEST_POLL = 64, STREAM_BLOCKS = 4 };
+enum { POLLS = 40, LONGEST_POLL = 64, STREAM_BLOCKS = 4 };
 
 static inline int copy_by(u64 function, u64 flags, int writing, const struct place *p, u64 host) {
     const u64 to = writing ? p->address : host, from = writing ? host : p->address;

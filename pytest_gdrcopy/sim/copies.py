@@ -24,6 +24,7 @@ from .routines import Piece, permitted, pieces
 from .world import World, take_until
 
 _WRITE_FENCE = int(CopyFlags.WRITE_FENCE)
+_TEARING = {8: SpeedFault.TORN_WORDS, 12: SpeedFault.RAGGED_ENDS_TEAR, 4104: SpeedFault.MIDDLE_TEARS}  # by size
 
 
 class _Copy(NamedTuple):
@@ -44,7 +45,8 @@ class Copier:
         self._in_pieces = self._logs or world.flavor.library_has("2.7")
         self.bus = Bus(world)
         self.is_first = False  # whether no copy has followed the last map
-        self.pins = 0  # at the last map
+        self.pins = 0  # at the last map, and 0 after an unmap
+        self._owes_a_fence = False
         self._last = _Copy(0, 0, True, b"")
         self._calls = itertools.count()
         self._readers: set[threading.Thread] = set()
@@ -72,13 +74,16 @@ class Copier:
         if last.written and not writing and last[:2] == own[:2]:
             return _native.move(to, locate(last.written)[0], size, 0)
         fenced = fenced and not (writing and self._skips_the_fence(own, last, source))
+        self._owes_a_fence = writing and not fenced
         status = 0
         for part in self._parts(to, source, size, writing):
             status = status or self.bus.carry(partial(self._faulty, *part, writing, flags), part[2], writing, fenced)
         return status
 
     def fence(self, flags: int) -> None:
-        if flags & _WRITE_FENCE and SpeedFault.FENCE_DOES_NOTHING not in self._faults:
+        lazy = SpeedFault.FENCE_IS_LAZY in self._faults and not self._owes_a_fence
+        self._owes_a_fence = False
+        if flags & _WRITE_FENCE and not lazy and SpeedFault.FENCE_DOES_NOTHING not in self._faults:
             self.bus.spend(FENCE_NS)
             self.bus.flush()
 
@@ -87,6 +92,7 @@ class Copier:
         return (
             (SpeedFault.LATE_WRITES if own.size > 8 else SpeedFault.FLAGS_ARE_HELD) in faults
             or (SpeedFault.STREAMS_ARE_HELD in faults and last.writing and last.on_device + last.size == own.on_device)
+            or (SpeedFault.UNMAP_ENDS_FENCES in faults and not self.pins)
             or (SpeedFault.ZEROS_ARE_HELD in faults and not any(ctypes.string_at(source, own.size)))
         )
 
@@ -118,7 +124,7 @@ class Copier:
     def _parts(self, to: int, source: int, size: int, writing: bool) -> Iterator[tuple[int, int, int]]:
         """The accesses that make up the copy. A running kernel acts between them."""
         faults = self._faults if RUNNING else frozenset()
-        if {8: SpeedFault.TORN_WORDS, 12: SpeedFault.RAGGED_ENDS_TEAR}.get(size) in faults:
+        if _TEARING.get(size) in faults:
             yield from ((to + at, source + at, size // 2) for at in (0, size // 2))
         elif SpeedFault.WRITES_ARE_WIDENED in faults and writing and to % 8 + size < 8:
             word = ctypes.create_string_buffer(ctypes.string_at(to - to % 8, 8))

@@ -8,7 +8,7 @@ from .resident import RUNNING, Locate
 class Counters:
     """All the words are one long number here. A step would carry into the next word only after 2**64 of them."""
 
-    def __init__(self, locate: Locate, words: int, count: int, mailbox: int, _lifetime: int) -> None:
+    def __init__(self, locate: Locate, words: int, count: int, mailbox: int, *_: int) -> None:
         self._start, self._size, self._steps = locate(words, 8 * count), 8 * count, 0
         self._ones = int.from_bytes((1).to_bytes(8, "little") * count, "little")
         ctypes.c_uint32.from_address(locate(mailbox + 4, 4)).value = 1

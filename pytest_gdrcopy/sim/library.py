@@ -159,7 +159,7 @@ class SimLibrary:
             return
         if LibraryFault.UNMAP_DOES_NOTHING not in self._faults:
             self._device.munmap(address, size)
-        handle.mapping_type = 0
+        handle.mapping_type = self.copier.pins = 0
 
     def gdr_copy_to_mapping(self, number: int, to: int, source: int, size: int) -> int:
         return self._copy(number, to, source, size, True, CopyFlags.DEFAULT)

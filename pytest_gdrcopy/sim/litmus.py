@@ -48,9 +48,8 @@ class Litmus:
             data, size, flag = (ctypes.c_uint64 * 3).from_address(
                 self._locate(self._shapes + index * self._row_bytes, 24)
             )
-            start, width = self._locate(data, size), 8 if self._kind >= Kind.WORD_WRITES else 1
-            head, tail = EDGE * width - start % width, EDGE * width - -(start + size) % width
-            spans = [(start, size)] if size <= head + tail else [(start, head), (start + size - tail, tail)]
+            start, whole = self._locate(data, size), size <= 2 * EDGE or self._kind >= Kind.WORD_WRITES
+            spans = [(start, size)] if whole else [(start, EDGE), (start + size - EDGE, EDGE)]
             self._rows[index] = spans, flag and self._locate(flag, 1)
         return self._rows[index]
 
