@@ -13,6 +13,7 @@ from pytest_gdrcopy.case.requirements import (
     PERSISTENT_MAPPINGS,
     PRIVATE_MAPPINGS,
     UNSAFE_ALLOWED,
+    X86,
     driver,
 )
 from pytest_gdrcopy.case.target import Target
@@ -240,6 +241,16 @@ def test_a_mapped_pin_keeps_its_type(file: DriverFile, buffer: Buffer) -> None:
 
     with refused("a request for a mapping type on a mapped pin", errno.EBUSY):
         file.ask("mapping_type", handle, MappingType.NONE)
+
+
+@requires(driver("2.5"), X86)
+def test_the_driver_refuses_a_type_that_the_platform_lacks(file: DriverFile, buffer: Buffer) -> None:
+    """On x86-64, asking for a cached or a device mapping gives EOPNOTSUPP, and not only the library's later error."""
+    handle = file.pin(buffer.address, SPAN)
+
+    for kind in MappingType.CACHE, MappingType.DEVICE:
+        with refused(f"on x86-64, a request for the type {kind.name}", errno.EOPNOTSUPP):
+            file.ask("mapping_type", handle, kind)
 
 
 @requires(driver("2.5"), PERSISTENT_MAPPINGS)

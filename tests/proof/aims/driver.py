@@ -168,6 +168,7 @@ AIMS = [
         "bad-request-accepted",
         """test_a_released_handle_is_refused test_an_unknown_request_is_refused test_an_unknown_value_is_refused
         test_a_mapped_pin_keeps_its_type test_a_persistent_driver_refuses_tokens
+        test_the_driver_refuses_a_type_that_the_platform_lacks
         test_a_handle_is_mapped_only_once test_a_released_handle_does_not_reach_another_pin
         test_an_impossible_mapping_is_refused test_an_unaligned_pin_cannot_be_mapped
         test_a_type_that_the_platform_lacks_is_refused test_two_small_pins_in_one_page_stay_apart""",
