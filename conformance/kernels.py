@@ -60,23 +60,31 @@ def beside_a_kernel(
 ) -> Tally:
     """Run the trial in rounds that differ, perhaps also on a GPU that we keep busy. `shapes` takes a seed for each."""
     mapping, tally = mapped(gpu, gdr, size=ROOM + GPU_PAGE).mapping, Tally(trial)
-    places = flags(mapping)
     with needing_a_kernel(), open_stream(gpu) as stream:
-        litmus = Litmus(controls, gpu, stream, mapping)
+        litmus = Litmus(controls, gpu, stream)
         try:
             for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy else 2):
                 round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))
                 seed, share = controls.target.settings.seed + number, _UNUSUAL_SHARE if round_.unusual else 1
                 own = shapes(controls, seed)
                 own = Random(seed).sample(own, min(_MOST_UNUSUAL, round(share * len(own)))) if share < 1 else own
+                if number:
+                    mapping = _mapped_anew(mapping, by_its_type=round_.unusual)
                 if round_.unusual:
                     release_others(gpu, gdr)
-                litmus.run(tally, own, share * seconds, places, round_)
+                litmus.run(tally, mapping, own, share * seconds, flags(mapping), round_)
                 if tally.worse:
                     break
         except NeverSeen as error:
             controls.blame(SpeedCode.LATE_WRITES, str(error))
     return tally
+
+
+def _mapped_anew(mapping: Mapping, *, by_its_type: bool) -> Mapping:
+    pin = mapping.pin
+    kind = pin.info().mapping_type if by_its_type and pin.connection.library.has("gdr_map_v2") else None
+    mapping.unmap()
+    return pin.map(mapping_type=kind)
 
 
 def flags_in(mapping: Mapping, other: Mapping, sizes: tuple[int, ...]) -> list[Flag | None]:

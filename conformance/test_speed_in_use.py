@@ -4,12 +4,13 @@ from functools import partial
 
 import pytest
 
-from pytest_gdrcopy.base.units import GPU_PAGE, KIB, format_time
+from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import on_a_new_thread
+from pytest_gdrcopy.bench.fences import wrongly_fenced
 from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race
-from pytest_gdrcopy.bench.passes import Circumstances, Stopwatch
-from pytest_gdrcopy.bench.routes import Flaw, History, default_calls, fenced_calls, routine_calls
+from pytest_gdrcopy.bench.passes import Circumstances
+from pytest_gdrcopy.bench.routes import History, default_calls, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed
 from pytest_gdrcopy.case.markers import requires
 from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
@@ -20,8 +21,7 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 from .support import mapped, release_others
 
 each_direction = pytest.mark.parametrize("call", [WRITE, READ], ids=["write", "read"])
-BRIEFLY, BATCH = 0.001, 64
-LEAST_FENCE_NS = 20  # where the fence is not most of a write, leaving it out proves nothing
+BRIEFLY = 0.001
 SHAPES = [*placed((4, 8, 32, 64, 200, KIB, 4 * KIB), [(0, 0), (8, 1)], GPU_PAGE), Shape(8 * KIB, 32 * KIB)]
 
 
@@ -70,21 +70,9 @@ def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, g
 
 @requires(library("2.7"), WRITE_COMBINED)
 def test_a_write_without_the_fence_saves_its_cost(_controls: Controls, gpu: Device, gdr: Connection) -> None:
-    """Small writes without GDR_COPY_FLAG_WRITE_FENCE save at least a quarter of what a plain loop saves without it."""
-    loop, v2 = _controls.plain(WRITE), default_calls(gdr.library, WRITE)[-1]
-    routes = loop, loop.spoiled(Flaw.UNFENCED), v2, v2._replace(flags=v2.flags & ~CopyFlags.WRITE_FENCE)
-    mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
-    stopwatch = Stopwatch(_controls.processor, WRITE, mapping, 256, Circumstances(batch=BATCH))
+    """A small write without GDR_COPY_FLAG_WRITE_FENCE does not end in a fence, so that many can share one."""
+    mapping, v2 = mapped(gpu, gdr, size=GPU_PAGE).mapping, default_calls(gdr.library, WRITE)[-1]
+    unfenced = v2._replace(name=f"{v2.name} without WRITE_FENCE", flags=v2.flags & ~CopyFlags.WRITE_FENCE)
 
-    for shape in Shape(8), Shape(64), Shape(40, 4):
-        for _attempt in range(8):
-            (times,) = stopwatch.time(routes, [shape], passes=5)
-            fenced, unfenced, ours_fenced, ours = (min(own) / BATCH for own in times)
-            if fenced < 4 * unfenced + LEAST_FENCE_NS or ours_fenced - ours >= (fenced - unfenced) / 4:
-                break
-        else:
-            _controls.blame(
-                SLOW_CODES[WRITE],
-                f"{v2.name} of {shape} takes {format_time(ours)} without the fence and {format_time(ours_fenced)} with "
-                f"it; a plain loop takes {format_time(unfenced)} and {format_time(fenced)}",
-            )
+    if evidence := wrongly_fenced(_controls, mapping, [unfenced], SHAPES, should_fence=False):
+        _controls.blame(SLOW_CODES[WRITE], evidence)

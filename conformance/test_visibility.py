@@ -7,10 +7,11 @@ import pytest
 from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import at_once, usable_cpus
+from pytest_gdrcopy.bench.fences import wrongly_fenced
 from pytest_gdrcopy.bench.litmus import Flag, Trial
 from pytest_gdrcopy.bench.peer_copies import Method, copier
 from pytest_gdrcopy.bench.pingpong import NoAnswer, Trips, flag_in, lifetime_for, resident_kernel, word_in
-from pytest_gdrcopy.bench.routes import Flaw
+from pytest_gdrcopy.bench.routes import Flaw, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.timing import copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
@@ -100,7 +101,7 @@ def test_cores_that_share_cache_lines_keep_their_own_bytes(gpu: Device, gdr: Con
 
 
 def data_shapes(controls: Controls, seed: int) -> list[Shape]:
-    """Whole cache lines leave the CPU without a fence, so only these trials can show that theirs is missing."""
+    """Whole cache lines leave the CPU without a fence, so they arrive promptly even if theirs is missing."""
     lines = placed((64, 128, 256, KIB, 4 * KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 0), (0, 1)], ROOM, seed)
     if controls.is_quick:
         return lines + sample_shapes(ROOM, seed)
@@ -123,6 +124,18 @@ def test_the_order_of_data_and_a_flag_is_recorded(
     tally = beside_a_kernel(_controls, _search, gpu, gdr, WRITE_ORDER, shapes, 0.02, flags=flags, also_busy=True)
 
     assert_no_worse(_controls, tally, VisibilityCode.OUT_OF_ORDER, VisibilityCode.PLATFORM_REORDERS)
+
+
+@quick
+@requires(WRITE_COMBINED)
+def test_a_write_of_whole_lines_ends_in_a_fence(_controls: Controls, gpu: Device, gdr: Connection) -> None:
+    """Whole cache lines are fenced like any other write, by each call and routine, so no flag overtakes them."""
+    mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
+    routes = fenced_calls(gdr.library, WRITE) + routine_calls(gdr.library, WRITE, _controls.routines(WRITE))
+    shapes = placed((64, 128, 192, 256, 512, KIB, 2 * KIB, 4 * KIB), [(0, 0), (0, 1)], GPU_PAGE)
+
+    if evidence := wrongly_fenced(_controls, mapping, routes, shapes, should_fence=True):
+        _controls.blame(VisibilityCode.OUT_OF_ORDER, evidence)
 
 
 @quick

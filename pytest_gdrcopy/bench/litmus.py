@@ -28,7 +28,7 @@ from .shapes import LINE, Shape, describe
 
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
 _ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
-_UNUSUAL = "with zeros, on a new thread, while another thread copies, and after others were released"
+_UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
 _WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
@@ -126,20 +126,27 @@ class Tally:
 
 
 class Litmus:
-    def __init__(self, controls: Controls, gpu: Device, stream: Stream, mapping: Mapping) -> None:
-        self._controls, self._stream, self._mapping = controls, stream, mapping
+    def __init__(self, controls: Controls, gpu: Device, stream: Stream) -> None:
+        self._controls, self._stream = controls, stream
         self._kernel = stream.load_resident("litmus")
         self._mailbox = gpu.allocate(4096, Allocator.PINNED_HOST)
         self._table, self._scratch = gpu.allocate(4 * GPU_PAGE, Allocator.PACKED), gpu.allocate(GPU_BLOCK)
         self._shapes, self._rows = list[Shape](), array("Q")  # of the running kernel
         self._sequence = 0  # it goes on from launch to launch, so that no flag holds a number that is yet to come
         self._round = Round()
+        self._mapping: Mapping
 
     def run(
-        self, tally: Tally, shapes: Sequence[Shape], seconds: float, flags: Sequence[Flag | None], round_: Round
+        self,
+        tally: Tally,
+        mapping: Mapping,
+        shapes: Sequence[Shape],
+        seconds: float,
+        flags: Sequence[Flag | None],
+        round_: Round,
     ) -> None:
         """Add one launch's counts to the tally. The shapes take turns at the flags."""
-        self._shapes, self._round = [*shapes, *tally.trial.control_shapes], round_
+        self._mapping, self._shapes, self._round = mapping, [*shapes, *tally.trial.control_shapes], round_
         tally.tried.update(shapes)
         with self._launched(tally.trial, flags):
             if not round_.unusual:

@@ -42,6 +42,7 @@ class Route(NamedTuple):
     fence_flags: int = 0
     orders_reads: bool = False  # if not, the caller must fence between reading a flag and reading its data
     flaw: Flaw = Flaw.NONE
+    then: int = 0  # a plain loop that writes nothing after each timed write, and so only fences
 
     def spoiled(self, flaw: Flaw) -> "Route":
         return self._replace(flaw=flaw, flags=self.flags & ~_plain.FENCED if flaw is Flaw.UNFENCED else self.flags)

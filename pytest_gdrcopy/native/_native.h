@@ -20,6 +20,8 @@ typedef int (*cuda_copy_fn)(u64 to, u64 from, size_t size);
 #define FENCE() __sync_synchronize()
 #endif
 
+enum { FENCED = 1, IN_WORDS = 1 << 16 }; /* the flags of the plain loops */
+
 struct copy { u64 function, handle, to, from, size; int width; uint32_t flags; };
 
 /* With no handle, `function` is cuMemcpy. The v2 copies take the flags; the old ones never look at that register. */

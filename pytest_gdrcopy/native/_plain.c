@@ -1,8 +1,6 @@
 /* Plain loops over a mapping, with the signature of libgdrapi's v2 copies: the control that the library is held to. */
 #include "_native.h"
 
-enum { FENCED = 1, IN_WORDS = 1 << 16 };
-
 /* `size` is a multiple of `width`, which is 16 or 32, and the mapping's address is aligned to it. */
 #if defined(__x86_64__)
 #include <immintrin.h>

@@ -103,6 +103,7 @@ static inline int time_span(const struct table_loop *l, const struct route *r, c
         if (!l->writing) TRY(call_fence(r, s->place.handle));
         TRY(copy_by(r->function, r->flags, l->writing, &s->place, s->host));
         if (l->writing) TRY(call_fence(r, s->place.handle));
+        if (r->then) TRY(copy_by(r->then, FENCED, 1, &(struct place){0}, 0));
     }
     FENCE();
     *sample = (clock ? *clock : now()) - start;

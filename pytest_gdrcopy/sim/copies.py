@@ -15,7 +15,7 @@ from pytest_gdrcopy.gdr import CopyFlags
 from pytest_gdrcopy.native import _native
 from pytest_gdrcopy.native.hostmem import locate
 
-from .bus import FENCE_NS, Bus
+from .bus import Bus
 from .faults.library import LibraryFault
 from .faults.node import NodeFault
 from .faults.speed import SpeedFault
@@ -84,10 +84,12 @@ class Copier:
         lazy = SpeedFault.FENCE_IS_LAZY in self._faults and not self._owes_a_fence
         self._owes_a_fence = False
         if flags & _WRITE_FENCE and not lazy and SpeedFault.FENCE_DOES_NOTHING not in self._faults:
-            self.bus.spend(FENCE_NS)
+            self.bus.wait_for_writes()
             self.bus.flush()
 
     def _skips_the_fence(self, own: _Copy, last: _Copy, source: int) -> bool:
+        if SpeedFault.LINES_ARE_UNFENCED in self._faults:
+            return (own.on_device | own.size) % 64 == 0 and not RUNNING  # a kernel would seldom see it
         faults = self._faults if RUNNING else frozenset()
         return (
             (SpeedFault.LATE_WRITES if own.size > 8 else SpeedFault.FLAGS_ARE_HELD) in faults

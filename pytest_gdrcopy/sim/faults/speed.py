@@ -35,6 +35,7 @@ class SpeedFault(Fault):
     ALWAYS_FENCES = _private("always-fences", "a write is fenced whatever its flags", _IDLE_WITH_2_7)
     LATE_WRITES = _private("late-writes", "no fence follows a write of more than 8 bytes")
     FLAGS_ARE_HELD = _private("flags-are-held", "no fence follows a write of 8 bytes or fewer")
+    LINES_ARE_UNFENCED = _private("lines-are-unfenced", "no fence follows a write of whole cache lines", _IDLE_ON_PCIE)
     STREAMS_ARE_HELD = _private("streams-are-held", "no fence follows a write that starts where the last one ended")
     UNMAP_ENDS_FENCES = _private("unmap-ends-fences", "no fence follows a write, from an unmap until the next map")
     ZEROS_ARE_HELD = _private("zeros-are-held", "no fence follows a write of zeros")
