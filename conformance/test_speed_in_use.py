@@ -70,9 +70,10 @@ def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, g
 
 @requires(library("2.7"), WRITE_COMBINED)
 def test_a_write_without_the_fence_saves_its_cost(_controls: Controls, gpu: Device, gdr: Connection) -> None:
-    """A small write without GDR_COPY_FLAG_WRITE_FENCE does not end in a fence, so that many can share one."""
+    """A word that is written without GDR_COPY_FLAG_WRITE_FENCE does not end in a fence, so that many can share one."""
     mapping, v2 = mapped(gpu, gdr, size=GPU_PAGE).mapping, default_calls(gdr.library, WRITE)[-1]
     unfenced = v2._replace(name=f"{v2.name} without WRITE_FENCE", flags=v2.flags & ~CopyFlags.WRITE_FENCE)
+    words = Shape(4), Shape(8, 64)  # after a longer write, a fence can also be cheap because the write is slow
 
-    if evidence := wrongly_fenced(_controls, mapping, [unfenced], SHAPES, should_fence=False):
+    if evidence := wrongly_fenced(_controls, mapping, [unfenced], words, should_fence=False):
         _controls.blame(SLOW_CODES[WRITE], evidence)
