@@ -20,7 +20,7 @@ from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.findings import Code, Defect
 
-from .support import mapped, release_others
+from .support import mapped, mapped_anew, release_others
 
 Record = Callable[[str], None]
 ROOM = GPU_BLOCK + GPU_PAGE  # for the shapes. The flags, and the neighbours of the last shapes, come after it
@@ -69,7 +69,7 @@ def beside_a_kernel(
                 own = shapes(controls, seed)
                 own = Random(seed).sample(own, min(_MOST_UNUSUAL, round(share * len(own)))) if share < 1 else own
                 if number:
-                    mapping = _mapped_anew(mapping, by_its_type=round_.unusual)
+                    mapping = mapped_anew(mapping, by_its_type=round_.unusual)
                 if round_.unusual:
                     release_others(gpu, gdr)
                 litmus.run(tally, mapping, own, share * seconds, flags(mapping), round_)
@@ -78,13 +78,6 @@ def beside_a_kernel(
         except NeverSeen as error:
             controls.blame(SpeedCode.LATE_WRITES, str(error))
     return tally
-
-
-def _mapped_anew(mapping: Mapping, *, by_its_type: bool) -> Mapping:
-    pin = mapping.pin
-    kind = pin.info().mapping_type if by_its_type and pin.connection.library.has("gdr_map_v2") else None
-    mapping.unmap()
-    return pin.map(mapping_type=kind)
 
 
 def flags_in(mapping: Mapping, other: Mapping, sizes: tuple[int, ...]) -> list[Flag | None]:

@@ -68,6 +68,13 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
     return result
 
 
+def mapped_anew(mapping: Mapping, *, by_its_type: bool) -> Mapping:
+    pin = mapping.pin
+    kind = pin.info().mapping_type if by_its_type and pin.connection.library.has("gdr_map_v2") else None
+    mapping.unmap()
+    return pin.map(mapping_type=kind)
+
+
 def release_others(gpu: Device, gdr: Connection) -> None:
     """Another mapping and another connection come and go, which must change nothing for those that stay."""
     with gdr.library.open(gdr.backend), gpu.allocate(GPU_PAGE) as buffer, gdr.pin(buffer) as pin:

@@ -13,7 +13,7 @@ from pytest_gdrcopy.bench.cpus import usable_cpus
 from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race, slow_back_to_back, slow_first_copy
 from pytest_gdrcopy.bench.litmus import Tally, Trial
 from pytest_gdrcopy.bench.routes import Flaw, default_calls
-from pytest_gdrcopy.bench.shapes import Shape, large_shapes, sample_shapes, small_shapes
+from pytest_gdrcopy.bench.shapes import Shape, large_ragged_shapes, large_shapes, sample_shapes, small_shapes
 from pytest_gdrcopy.case.markers import Requirement, alone, requires, searches
 from pytest_gdrcopy.case.requirements import room
 from pytest_gdrcopy.case.search import Search
@@ -131,7 +131,7 @@ def test_a_write_does_not_wait_for_another_thread(_controls: Controls, gpu: Devi
 def any_write(controls: Controls, seed: int) -> list[Shape]:
     if controls.is_quick:
         return sample_shapes(ROOM, seed)
-    return small_shapes(ROOM, seed) + large_shapes(ROOM, seed, each_alignment_to=MIB)
+    return small_shapes(ROOM, seed) + large_ragged_shapes(ROOM, seed)
 
 
 def assert_prompt(controls: Controls, tally: Tally) -> None:

@@ -18,7 +18,7 @@ from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.gdr import Connection, CopyFlags
 from pytest_gdrcopy.results.figures import READ, WRITE
 
-from .support import mapped, release_others
+from .support import mapped, mapped_anew, release_others
 
 each_direction = pytest.mark.parametrize("call", [WRITE, READ], ids=["write", "read"])
 BRIEFLY = 0.001
@@ -39,9 +39,10 @@ def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, g
     for words, circumstances in before.items():
         if evidence := Race(_controls, call, mapping, circumstances).find_slowness(SHAPES, BRIEFLY):
             _controls.blame(SLOW_CODES[call], f"after {words}, {evidence}")
+    mapping = mapped_anew(mapping, by_its_type=False)
     release_others(gpu, gdr)
     if evidence := Race(_controls, call, mapping).find_slowness(SHAPES, BRIEFLY):
-        _controls.blame(SLOW_CODES[call], f"after another mapping and connection were released, {evidence}")
+        _controls.blame(SLOW_CODES[call], f"on a mapping that was made anew and outlived others, {evidence}")
 
 
 @each_direction
@@ -59,9 +60,9 @@ def test_copies_keep_up_on_any_thread(_controls: Controls, gpu: Device, gdr: Con
 @requires(library("2.7"), WRITE_COMBINED)
 @each_direction
 def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
-    """Whole cache lines keep up with a plain loop with each way to fence, and by each routine of 32 bytes or more."""
+    """Whole cache lines keep up with a plain loop with each way to fence, and by each streaming routine."""
     routes = [route for route in fenced_calls(gdr.library, call) if route.flags != CopyFlags.WRITE_FENCE]
-    routes += routine_calls(gdr.library, call, [name for name in _controls.routines(call) if "SSE" not in name])
+    routes += routine_calls(gdr.library, call, _controls.routines(call))
     race = Race(_controls, call, mapped(gpu, gdr, size=GPU_PAGE).mapping, routes=routes)
 
     if evidence := race.find_slowness(placed((64, 256, KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 1)], GPU_PAGE), BRIEFLY):

@@ -19,7 +19,7 @@ from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.cuda.kernels import Kind, open_stream
-from pytest_gdrcopy.gdr import Connection, Mapping
+from pytest_gdrcopy.gdr import Connection, CopyFlags, Mapping
 from pytest_gdrcopy.native.hostmem import locate
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.codes.visibility import VisibilityCode
@@ -128,11 +128,16 @@ def test_the_order_of_data_and_a_flag_is_recorded(
 
 @quick
 @requires(WRITE_COMBINED)
-def test_a_write_of_whole_lines_ends_in_a_fence(_controls: Controls, gpu: Device, gdr: Connection) -> None:
-    """Whole cache lines are fenced like any other write, by each call and routine, so no flag overtakes them."""
+def test_a_write_ends_in_a_fence(_controls: Controls, gpu: Device, gdr: Connection) -> None:
+    """By each call, routine and set of flags that asks for it, a write is fenced, even one of whole cache lines."""
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
     routes = fenced_calls(gdr.library, WRITE) + routine_calls(gdr.library, WRITE, _controls.routines(WRITE))
-    shapes = placed((64, 128, 192, 256, 512, KIB, 2 * KIB, 4 * KIB), [(0, 0), (0, 1)], GPU_PAGE)
+    routes += [
+        route._replace(name=f"{route.name}, with READ_FENCE too,", flags=route.flags | CopyFlags.READ_FENCE)
+        for route in routes[1:]
+        if not route.fence
+    ]
+    shapes = placed((4, 8, 16, 32, 64, 100, 128, 192, 256, 512, KIB), [(0, 0), (16, 1)], GPU_PAGE)
 
     if evidence := wrongly_fenced(_controls, mapping, routes, shapes, should_fence=True):
         _controls.blame(VisibilityCode.OUT_OF_ORDER, evidence)

@@ -29,7 +29,7 @@ from .shapes import LINE, Shape, describe
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
 _ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
 _UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
-_WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
+_WEAK_FENCE, _BACKWARDS = 0.02, 0.1  # of the copies
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
 

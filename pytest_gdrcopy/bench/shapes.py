@@ -72,6 +72,16 @@ def large_shapes(length: int, seed: int = 0, *, each_alignment_to: int) -> list[
     ][::-1]
 
 
+def large_ragged_shapes(length: int, seed: int = 0) -> list[Shape]:
+    """Many of each order of size, and all ending inside a cache line: only such a line can be held back."""
+    sizes = [(KIB << n) + 4 * n for n in range(5, 12)]
+    return [
+        shape
+        for size in sizes
+        for shape in placed([size], [(0, 0), (1, 0), (0, 1), (48, 8)] * (3 if size < 512 * KIB else 1), length, seed)
+    ]
+
+
 def _unaligned(side: str, unit: int) -> Callable[[Shape], bool]:
     return lambda shape: getattr(shape, side) % unit != 0
 

@@ -4,7 +4,7 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
+enum { EDGE = 128, LONGEST_ANSWER_NS = 3000, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
 
 /* These two are arrays that bench/litmus.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -206,6 +206,8 @@ static int try_read_order(struct run *run, const struct route *r, const struct s
 static int try_one_read(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     uint32_t flag = ~(run->sequence + 1);
     TRY(command(run, index));
+    /* So that the kernel's stores fall at any point of the read, its start too. */
+    for (const uint64_t start = now() + by_chance(run, LONGEST_ANSWER_NS); now() < start;) continue;
     for (int late = 0, looks = 0; flag != run->sequence; looks++) {
         if (late) return 0; /* a flag that never shows is the other trial's to judge */
         if (looks > 16) TRY(await(run, &run->mailbox->answer, run->timeout));

@@ -37,7 +37,7 @@ AIMS = [
     Aim("unmap-ends-fences", "persistent", "late-writes", ARRIVAL),
     Aim("fence-is-lazy", "2.7", "late-writes", ARRIVAL),
     Aim("middle-tears", "persistent", "torn-words", "test_aligned_words_stay_whole"),
-    Aim("lines-are-unfenced", "persistent", "writes-out-of-order", "test_a_write_of_whole_lines_ends_in_a_fence"),
+    Aim("lines-are-unfenced", "persistent", "writes-out-of-order", "test_a_write_ends_in_a_fence"),
     Aim("ragged-ends-tear", "dmabuf", "torn-words", "test_words_stay_whole_in_a_ragged_copy"),
     Aim("late-writes", "persistent", "late-writes", f"{ARRIVAL} {WRITE_ORDER}"),
     Aim("late-writes", "dmabuf", "writes-out-of-order", WRITE_ORDER),
