@@ -63,7 +63,9 @@ def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, g
     """Whole cache lines keep up with a plain loop with each way to fence, and by each streaming routine."""
     routes = [route for route in fenced_calls(gdr.library, call) if route.flags != CopyFlags.WRITE_FENCE]
     routes += routine_calls(gdr.library, call, _controls.routines(call))
-    race = Race(_controls, call, mapped(gpu, gdr, size=GPU_PAGE).mapping, routes=routes)
+    mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
+    mapping.write(mapping.read(8, flags=0), flags=CopyFlags.WRITE_FENCE)  # a choice of no routine must not stick
+    race = Race(_controls, call, mapping, routes=routes)
 
     if evidence := race.find_slowness(placed((64, 256, KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 1)], GPU_PAGE), BRIEFLY):
         _controls.blame(SLOW_CODES[call], evidence)

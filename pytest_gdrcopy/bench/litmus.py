@@ -29,7 +29,7 @@ from .shapes import LINE, Shape, describe
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
 _ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
 _UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
-_WEAK_FENCE, _BACKWARDS = 0.02, 0.1  # of the copies
+_WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
 
@@ -240,7 +240,8 @@ class Litmus:
 
     def _count(self, trial: Trial, routes: Sequence[Route], chosen: Sequence[int], seconds: float) -> list[Count]:
         """The kernel also gives up on a write if this process is stopped before making it, but not every time."""
-        table, indexes = table_of(routes), array("Q", chosen)
+        earlier = self._routes(trial)
+        table, indexes = table_of([*routes, *earlier]), array("Q", chosen)
         counts, (write, read) = (
             array("Q", bytes(16 * len(routes) * len(chosen))),
             map(self._controls.plain, (WRITE, READ)),
@@ -248,7 +249,7 @@ class Litmus:
         for _ in range(_TRIES):
             status, self._sequence = _litmus.trials(
                 (trial.kind, trial.call == WRITE, trial.in_one_copy, self._round.mark * _EVERY_BYTE),
-                (table.buffer_info()[0], len(routes)),
+                (table.buffer_info()[0], len(routes), len(earlier)),
                 (self._rows.buffer_info()[0], *indexes.buffer_info()),
                 counts.buffer_info()[0],
                 (write.function, read.function, write.flags),

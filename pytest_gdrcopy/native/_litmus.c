@@ -4,7 +4,7 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { EDGE = 128, LONGEST_ANSWER_NS = 3000, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
+enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
 
 /* These two are arrays that bench/litmus.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -13,7 +13,7 @@ struct count { u64 copies, wrong; };
 struct mailbox { volatile uint64_t command, apart[15], ready, further_apart[15], answer; };
 
 struct run {
-    u64 kind, writing, in_one_copy, route_count, shape_count, budget, timeout, quickest, marks;
+    u64 kind, writing, in_one_copy, route_count, earlier_count, shape_count, budget, timeout, quickest, marks;
     const struct route *routes;
     const struct shape *shapes;
     const uint64_t *chosen;
@@ -89,6 +89,8 @@ static int put_in_pieces(const struct route *r, const struct place *p, u64 host)
 static int any_history(const struct run *run, const struct route *r, const struct place *p, const struct shape *s, u64 room) {
     const int history = p->size <= LONGEST_WITH_HISTORY ? by_chance(run, ELSEWHERE) : NO_HISTORY;
     if (history == NO_HISTORY) return 0;
+    /* The first route is the plain loop. The others follow any of those after the last, as programs mix their flags. */
+    if (r != run->routes) r = &run->routes[run->route_count + by_chance(run, 1024) % run->earlier_count];
     TRY(make_history(r, history, run->writing, *p, room, history == THE_OPPOSITE ? s->other_host : s->host));
     return run->writing == (history == THE_OPPOSITE) ? 0 : read_back(run, p);
 }
@@ -206,8 +208,6 @@ static int try_read_order(struct run *run, const struct route *r, const struct s
 static int try_one_read(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     uint32_t flag = ~(run->sequence + 1);
     TRY(command(run, index));
-    /* So that the kernel's stores fall at any point of the read, its start too. */
-    for (const uint64_t start = now() + by_chance(run, LONGEST_ANSWER_NS); now() < start;) continue;
     for (int late = 0, looks = 0; flag != run->sequence; looks++) {
         if (late) return 0; /* a flag that never shows is the other trial's to judge */
         if (looks > 16) TRY(await(run, &run->mailbox->answer, run->timeout));
@@ -258,8 +258,8 @@ static int run_trials(void *argument) {
 static PyObject *trials(PyObject *self, PyObject *args) {
     struct run r = {.quickest = -1};
     u64 routes, shapes, chosen, counts, mailbox;
-    if (!PyArg_ParseTuple(args, "(KKKK)(KK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, &r.marks, &routes,
-                          &r.route_count, &shapes, &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
+    if (!PyArg_ParseTuple(args, "(KKKK)(KKK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, &r.marks, &routes,
+                          &r.route_count, &r.earlier_count, &shapes, &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
                           &r.plain_write.flags, &mailbox, &r.sequence, &r.budget, &r.timeout))
         return NULL;
     r.routes = (void *)routes, r.shapes = (void *)shapes, r.chosen = (void *)chosen, r.counts = (void *)counts;

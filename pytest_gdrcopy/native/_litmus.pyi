@@ -3,7 +3,7 @@ GAVE_UP: int
 
 def trials(
     trial: tuple[int, int, int, int],  # its kind, whether it writes, `in_one_copy`, and a word of what it writes
-    routes: tuple[int, int],  # their address and count
+    routes: tuple[int, int, int],  # their address and count, and how many more follow them for the histories
     shapes: tuple[int, int, int],  # the address of all, and the address and count of the chosen ones' indexes
     counts: int,
     plain: tuple[int, int, int],  # the loop that writes, the one that reads, and their flags

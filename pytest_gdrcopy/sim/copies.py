@@ -73,8 +73,8 @@ class Copier:
         self.bus.spend(self._delay_ns(own, last, flags))
         if last.written and not writing and last[:2] == own[:2]:
             return _native.move(to, locate(last.written)[0], size, 0)
-        fenced = fenced and not (writing and self._skips_the_fence(own, last, source))
-        self._owes_a_fence = writing and not fenced
+        skips = writing and self._skips_the_fence(own, last, source)
+        self._owes_a_fence, fenced = writing and not fenced, fenced and not skips
         status = 0
         for part in self._parts(to, source, size, writing):
             status = status or self.bus.carry(partial(self._faulty, *part, writing, flags), part[2], writing, fenced)
@@ -94,6 +94,7 @@ class Copier:
         return (
             (SpeedFault.LATE_WRITES if own.size > 8 else SpeedFault.FLAGS_ARE_HELD) in faults
             or (SpeedFault.STREAMS_ARE_HELD in faults and last.writing and last.on_device + last.size == own.on_device)
+            or (SpeedFault.BATCHES_END_UNFENCED in faults and self._owes_a_fence)
             or (SpeedFault.UNMAP_ENDS_FENCES in faults and not self.pins)
             or (SpeedFault.ZEROS_ARE_HELD in faults and not any(ctypes.string_at(source, own.size)))
         )

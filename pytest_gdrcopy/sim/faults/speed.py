@@ -37,6 +37,7 @@ class SpeedFault(Fault):
     FLAGS_ARE_HELD = _private("flags-are-held", "no fence follows a write of 8 bytes or fewer")
     LINES_ARE_UNFENCED = _private("lines-are-unfenced", "no fence follows a write of whole cache lines", _IDLE_ON_PCIE)
     STREAMS_ARE_HELD = _private("streams-are-held", "no fence follows a write that starts where the last one ended")
+    BATCHES_END_UNFENCED = _private("batches-end-unfenced", "one unfenced write unfences the next", _IDLE_WITH_2_7)
     UNMAP_ENDS_FENCES = _private("unmap-ends-fences", "no fence follows a write, from an unmap until the next map")
     ZEROS_ARE_HELD = _private("zeros-are-held", "no fence follows a write of zeros")
     READS_OWN_WRITES = _private("reads-own-writes", "a read of what was written last gives that write's data")

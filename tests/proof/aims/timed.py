@@ -35,6 +35,7 @@ AIMS = [
     Aim("copies-run-backwards", "2.7", "stale-reads", "test_a_long_copy_runs_forwards[read]"),
     Aim("writes-touch-the-page", "persistent", "stray-writes", "test_copies_store_to_no_other_word"),
     Aim("unmap-ends-fences", "persistent", "late-writes", ARRIVAL),
+    Aim("batches-end-unfenced", "2.7", "late-writes", ARRIVAL),
     Aim("fence-is-lazy", "2.7", "late-writes", ARRIVAL),
     Aim("middle-tears", "persistent", "torn-words", "test_aligned_words_stay_whole"),
     Aim("lines-are-unfenced", "persistent", "writes-out-of-order", "test_a_write_ends_in_a_fence"),
