@@ -33,7 +33,7 @@ from .loops.calls import (
     expect_to_show,
     free,
 )
-from .loops.program import LIBC, Loop, Program, Value
+from .loops.program import LIBC, Cell, Loop, Program, Value
 from .support import extended, filled, fresh_content, mapped
 
 pytestmark = [extended, requires(GDRDRV, RELEASE_WHILE_MAPPED)]  # a round that fails leaves its mapping
@@ -282,6 +282,16 @@ def test_an_unpin_races_with_a_use_of_its_pin(
     race(owner.program, other.program)
 
 
+def drop_what_a_refused_map_left(program: Program, status: Cell, mapping: Cell) -> None:
+    """Before 2.5, a gdr_map that a free overtakes gives EAGAIN, and leaves its revoked range in the address space."""
+    with program.only_if(status, errno.EAGAIN):
+        length = program.set(program.cell(), SPAN)
+        with program.only_if(mapping, 0):  # it was refused before it had a range
+            program.set(length, 0)
+        program.call("munmap", libc_address("munmap"), mapping, length, returns=LIBC, may_give=None)
+    program.set(mapping, 0)
+
+
 @pytest.mark.parametrize(
     "against",
     [
@@ -330,6 +340,8 @@ def test_a_free_races_with_a_use_of_its_memory(
                     if revokes:
                         expect_revoked(program, mapping, scratch_fd, f"after a free that met a {against}")
                     calls.unmap(handle, mapping, SPAN)
+            if against == "map" and not gdr_target.library_at_least("2.5"):
+                drop_what_a_refused_map_left(program, is_mapped, mapping)
             calls.unpin(handle)
 
     race(program, freeing)
