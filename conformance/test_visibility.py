@@ -11,7 +11,7 @@ from pytest_gdrcopy.bench.fences import wrongly_fenced
 from pytest_gdrcopy.bench.litmus import Flag, Trial
 from pytest_gdrcopy.bench.peer_copies import Method, copier
 from pytest_gdrcopy.bench.pingpong import NoAnswer, Trips, flag_in, lifetime_for, resident_kernel, word_in
-from pytest_gdrcopy.bench.routes import Flaw, fenced_calls, routine_calls
+from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.timing import copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
@@ -126,18 +126,21 @@ def test_the_order_of_data_and_a_flag_is_recorded(
     assert_no_worse(_controls, tally, VisibilityCode.OUT_OF_ORDER, VisibilityCode.PLATFORM_REORDERS)
 
 
+def with_more_flags(route: Route) -> Route:
+    """Those that change nothing for a write: READ_FENCE on a copy, and the routines on gdr_copy_fence."""
+    if route.fence:
+        return route._replace(name=f"{route.name} and the routines'", fence_flags=route.fence_flags | CopyFlags.DEFAULT)
+    return route._replace(name=f"{route.name}, with READ_FENCE too,", flags=route.flags | CopyFlags.READ_FENCE)
+
+
 @quick
 @requires(WRITE_COMBINED)
 def test_a_write_ends_in_a_fence(_controls: Controls, gpu: Device, gdr: Connection) -> None:
     """By each call, routine and set of flags that asks for it, a write is fenced, even one of whole cache lines."""
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
     routes = fenced_calls(gdr.library, WRITE) + routine_calls(gdr.library, WRITE, _controls.routines(WRITE))
-    routes += [
-        route._replace(name=f"{route.name}, with READ_FENCE too,", flags=route.flags | CopyFlags.READ_FENCE)
-        for route in routes[1:]
-        if not route.fence
-    ]
-    shapes = placed((4, 8, 16, 32, 64, 100, 128, 192, 256, 512, KIB), [(0, 0), (16, 1)], GPU_PAGE)
+    routes += map(with_more_flags, routes[1:])
+    shapes = placed((4, 8, 16, 32, 64, 100, 128, 192, 256, 512, KIB), [(0, 0), (16, 1)], GPU_PAGE // 2)
 
     if evidence := wrongly_fenced(_controls, mapping, routes, shapes, should_fence=True):
         _controls.blame(VisibilityCode.OUT_OF_ORDER, evidence)

@@ -47,7 +47,9 @@ def words(controls: Controls, seed: int) -> list[Shape]:
 def ragged(_: Controls, seed: int) -> list[Shape]:
     """Copies that start or end inside an 8-byte word, as a structure's fields do."""
     sizes, alignments = (7, 9, 12, 15, 20, 30, 36, 63, 68, 100, 1001, 4100), [(0, 0), (1, 0), (4, 4), (8, 0), (60, 1)]
-    return placed(sizes, alignments, ROOM, seed) + placed((8, 16, 64, 256), [(4, 0), (4, 4), (35, 0)], ROOM, seed)
+    whole_words = placed((8, 16, 64, 256), [(4, 0), (4, 4), (35, 0)], ROOM, seed)
+    long = placed((9 * KIB, 36 * KIB), [(4, 0), (1, 0)], ROOM, seed)
+    return placed(sizes, alignments, ROOM, seed) + whole_words + long
 
 
 def with_neighbours(controls: Controls, seed: int) -> list[Shape]:

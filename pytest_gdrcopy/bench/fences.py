@@ -1,4 +1,4 @@
-"""Whether a write ends in a fence, by what one more costs after it: next to nothing, or a wait for the write.
+"""Whether a write ends in a fence, by what one more costs before the flag that follows: next to nothing, or a wait.
 
 Whole cache lines leave the CPU unfenced too, and a flag overtakes them too seldom for a trial to be sure of it.
 """
@@ -15,7 +15,7 @@ from pytest_gdrcopy.results.figures import WRITE
 from .controls import Controls
 from .passes import Circumstances, Stopwatch
 from .routes import Flaw, Route
-from .shapes import Shape
+from .shapes import LINE, Shape
 
 _BATCH, _ATTEMPTS = 16, 12
 _LEAST_NS, _LEAST_SHARE = 40, 0.2  # how much the loop's fence must cost, and of its whole write, to stand out
@@ -45,12 +45,15 @@ def wrongly_fenced(
 ) -> str | None:
     """The evidence, if some route's write of some shape looks like the wrong one of the two loops, every time."""
     stopwatch = Stopwatch(controls.processor, WRITE, mapping, max(shapes).size, Circumstances(batch=_BATCH))
+    shapes = [shape._replace(offset=shape.offset + LINE) for shape in shapes]  # apart from the flag's line
     loop = controls.plain(WRITE)
     loops = loop, loop.spoiled(Flaw.UNFENCED)
 
     def costs(routes: Sequence[Route], shapes: Sequence[Shape], passes: int) -> dict[tuple[Route, Shape], Costs]:
         """Only for the shapes at which the two loops can be told apart."""
-        sides = [side for route in (*loops, *routes) for side in (route, route._replace(then=loop.function))]
+        sides = [
+            r._replace(then=loop.function, fence_between=more) for r in (*loops, *routes) for more in (False, True)
+        ]
         found: dict[tuple[Route, Shape], Costs] = {}
         for shape, times in zip(shapes, stopwatch.time(sides, shapes, passes=passes), strict=True):
             least = [min(own) / _BATCH for own in times]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from pytest_gdrcopy.gdr import CopyFlags, Library
 from pytest_gdrcopy.native import _plain
 from pytest_gdrcopy.native.processor import Processor
-from pytest_gdrcopy.results.figures import READ, WRITE
+from pytest_gdrcopy.results.figures import READ, ROUTINES, WRITE
 
 
 class Flaw(enum.IntEnum):
@@ -42,7 +42,8 @@ class Route(NamedTuple):
     fence_flags: int = 0
     orders_reads: bool = False  # if not, the caller must fence between reading a flag and reading its data
     flaw: Flaw = Flaw.NONE
-    then: int = 0  # a plain loop that writes nothing after each timed write, and so only fences
+    then: int = 0  # a plain loop that follows each timed write with a flag, in the mapping's first word
+    fence_between: bool = False  # ours, before that flag
 
     def spoiled(self, flaw: Flaw) -> "Route":
         return self._replace(flaw=flaw, flags=self.flags & ~_plain.FENCED if flaw is Flaw.UNFENCED else self.flags)
@@ -66,10 +67,15 @@ def default_calls(library: Library, call: str) -> list[Route]:
     return [Route(name, library.address_of(name), CopyFlags.DEFAULT, opposite) for name in names]
 
 
-def routine_calls(library: Library, call: str, routines: Iterable[str]) -> list[Route]:
-    """The v2 call, permitted each of these routines alone."""
+def routine_calls(library: Library, call: str, routines: Iterable[str], *, or_lesser: bool = False) -> list[Route]:
+    """The v2 call, permitted each of these routines alone, or also those that it is better than."""
+
+    def flags(name: str) -> int:
+        permitted = ROUTINES[: ROUTINES.index(name) + 1] if or_lesser else [name]
+        return sum(CopyFlags[f"USE_{each}"] for each in permitted) | CopyFlags.WRITE_FENCE
+
     return [
-        v2._replace(name=f"{v2.name} by {name}", flags=CopyFlags[f"USE_{name}"] | CopyFlags.WRITE_FENCE)
+        v2._replace(name=f"{v2.name} by {name}{' or less' * or_lesser}", flags=flags(name))
         for v2 in default_calls(library, call)[1:]
         for name in routines
     ]

@@ -103,7 +103,8 @@ static inline int time_span(const struct table_loop *l, const struct route *r, c
         if (!l->writing) TRY(call_fence(r, s->place.handle));
         TRY(copy_by(r->function, r->flags, l->writing, &s->place, s->host));
         if (l->writing) TRY(call_fence(r, s->place.handle));
-        if (r->then) TRY(copy_by(r->then, FENCED, 1, &(struct place){0}, 0));
+        if (r->fence_between) TRY(copy_by(r->then, FENCED, 1, &(struct place){0}, 0));
+        if (r->then) TRY(copy_by(r->then, FENCED, 1, &(struct place){0, s->place.address - s->room, 8}, s->host));
     }
     FENCE();
     *sample = (clock ? *clock : now()) - start;
