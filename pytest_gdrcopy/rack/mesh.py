@@ -10,7 +10,7 @@ from pytest_gdrcopy.cuda import Buffer, CudaError, Device
 from pytest_gdrcopy.cuda.driver import OUT_OF_MEMORY
 from pytest_gdrcopy.cuda.sharing import allocate_shared, import_shared
 from pytest_gdrcopy.results.codes.rack import RackCode
-from pytest_gdrcopy.results.findings import Code, Defect
+from pytest_gdrcopy.results.findings import Code, Defect, Inconclusive
 from pytest_gdrcopy.results.rack import Gpu, Pair
 
 from .blame import blame
@@ -64,7 +64,7 @@ class Mesh:
                 self.imports[pair] = import_shared(devices[pair.gpu], *exports[pair.peer])
             except CudaError as error:
                 refusals[pair] = f"{pair.gpu} importing from {pair.peer}: {_unless_full(error)}"
-        self.judge(RackCode.IMPORT_FAILS, refusals)
+        self._blame(RackCode.IMPORT_FAILS, refusals)
 
     def share(self, own: Mapping[K, V]) -> dict[K, V]:
         """Every rank's entries together."""
@@ -78,6 +78,12 @@ class Mesh:
 
     def judge(self, code: Code, troubles: Mapping[Pair, str]) -> None:
         """Fail on the ranks that are to blame. The others go on, without the pairs that were bad."""
+        peers = {pair.peer for pair in self.imports}
+        self._blame(code, troubles)
+        if self.live.isdisjoint(peers):
+            raise Inconclusive(RackCode.NO_PARTNER, "every GPU that this node imported from left during the case")
+
+    def _blame(self, code: Code, troubles: Mapping[Pair, str]) -> None:
         shared = self.share(troubles)
         # A rank that has crashed took its memory with it, and has its own failure.
         self.pairs = [pair for pair in self.pairs if self.live.issuperset(pair)]

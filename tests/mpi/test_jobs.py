@@ -67,6 +67,14 @@ def test_a_worker_that_crashes_amid_a_case_fails_its_node_alone(mpiexec, tmp_pat
     assert outcomes(result, "cpu_write") == {f"sim-node{number}": {"passed"} for number in range(3)}
 
 
+def test_a_node_whose_last_partner_crashes_amid_a_case_does_not_pass_it(mpiexec, tmp_path):
+    sabotage(tmp_path, "os.abort()")
+
+    result = mpiexec(CASES, 2)
+
+    assert outcomes(result, "share_exported") == {"sim-node0": {"blocked"}, "sim-node1": {"failed"}}, result
+
+
 def test_a_killed_rank_ends_the_job_and_the_report_says_how_far_it_got(mpiexec, tmp_path):
     sabotage(tmp_path, "signal_once(signal.SIGKILL)")
 
