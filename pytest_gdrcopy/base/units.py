@@ -36,6 +36,8 @@ def format_size(size: int) -> str:
 
 
 def format_time(nanoseconds: float) -> str:
+    if nanoseconds >= 100e9:
+        return f"{nanoseconds / 1e9:,.0f} s"
     for name, unit in ("s", 1e9), ("ms", 1e6), ("us", 1e3):
         if nanoseconds >= unit * 0.9995:
             return f"{nanoseconds / unit:.3g} {name}"

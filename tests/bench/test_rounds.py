@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from pytest_gdrcopy.base.units import format_time
 from pytest_gdrcopy.bench.rounds import MOST_ROUNDS, Benchmark, run_early_rounds
 from pytest_gdrcopy.bench.samples import Timing
 from pytest_gdrcopy.case.target import Target
@@ -103,3 +104,8 @@ def test_the_rates_of_threads_add_up():
 def test_the_tail_comes_from_single_calls():
     figures = Timing(typical=[10.0, 11.0, 12.0], singles=[30.0] * 98 + [900.0, 5000.0]).statistics()
     assert [figures[f"{name}_ns"] for name in ("min", "median", "p99", "max")] == [10, 11, 900, 5000]
+
+
+@pytest.mark.parametrize(("seconds", "text"), [(99.94, "99.9 s"), (999.6, "1,000 s"), (86_400, "86,400 s")])
+def test_a_long_time_has_no_exponent(seconds, text):
+    assert format_time(seconds * 1e9) == text
