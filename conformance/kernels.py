@@ -8,9 +8,10 @@ import pytest
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE
 from pytest_gdrcopy.bench.controls import Controls
-from pytest_gdrcopy.bench.litmus import Flag, Litmus, NeverSeen, Round, Tally, Trial
+from pytest_gdrcopy.bench.litmus import Flag, Litmus, NeverSeen, Round
 from pytest_gdrcopy.bench.pingpong import NoAnswer
 from pytest_gdrcopy.bench.shapes import Shape
+from pytest_gdrcopy.bench.tally import Tally, Trial
 from pytest_gdrcopy.case.markers import requires
 from pytest_gdrcopy.case.requirements import room
 from pytest_gdrcopy.case.search import Search

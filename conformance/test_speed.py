@@ -11,9 +11,9 @@ from pytest_gdrcopy.bench.contention import LONG_COPY, waits_for_another_thread
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import usable_cpus
 from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race, slow_back_to_back, slow_first_copy
-from pytest_gdrcopy.bench.litmus import Tally, Trial
 from pytest_gdrcopy.bench.routes import Flaw, default_calls
 from pytest_gdrcopy.bench.shapes import Shape, large_ragged_shapes, large_shapes, sample_shapes, small_shapes
+from pytest_gdrcopy.bench.tally import Tally, Trial
 from pytest_gdrcopy.case.markers import Requirement, alone, requires, searches
 from pytest_gdrcopy.case.requirements import room
 from pytest_gdrcopy.case.search import Search

@@ -9,10 +9,10 @@ import pytest
 from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.counters import words_stored_to
-from pytest_gdrcopy.bench.litmus import Trial
 from pytest_gdrcopy.bench.passes import Stopwatch
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
+from pytest_gdrcopy.bench.tally import Trial
 from pytest_gdrcopy.case.markers import requires, searches
 from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
 from pytest_gdrcopy.case.search import Search
@@ -102,9 +102,7 @@ def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device,
 @quick
 def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Connection) -> None:
     """While a kernel counts in every word of a new mapping, its first copies and later ones touch only their own."""
-    buffer, _, checked, _ = mapped(gpu, gdr, size=2 * GPU_PAGE)
-    checked.unmap()
-    mapping = checked.pin.map()
+    buffer, _, mapping, _ = mapped(gpu, gdr, size=2 * GPU_PAGE)  # the library has made no copy through it yet
     sizes = cycle((8, 1, 24, 64, 100, 4, 1000))
     shapes = [Shape(next(sizes), at + 1024 + at // 4096 * 9) for at in range(0, buffer.size, 4096)]
     shapes += [Shape(size, at - size // 2) for size, at in ((16, 8192), (256, GPU_PAGE), (9000, 5 * 4096))]
@@ -127,7 +125,8 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
             if not strays(lambda call: [_controls.plain(call)]):
                 raise Defect(VisibilityCode.STRAY_WRITES, f"{evidence}, and none did with a plain loop")
             _controls.notes.findings.append(_controls.target.finding(VisibilityCode.PLATFORM_TEARS, evidence))
-        seen = words_stored_to(buffer, write_back)
+        if not (seen := words_stored_to(buffer, write_back)):
+            pytest.skip("needs a GPU that has time for our kernel, which missed stores that were made on purpose")
     _controls.notes.recorded = (
         f"{len(found)} of {buffer.size // 8 - len(own):,} other words lost a kernel's steps; "
         f"{len(seen)} of 8 did by a loop that writes back what it read"

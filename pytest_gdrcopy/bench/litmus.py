@@ -2,10 +2,8 @@
 
 import sys
 from array import array
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
@@ -18,18 +16,17 @@ from pytest_gdrcopy.native import _litmus, _native
 from pytest_gdrcopy.native.hostmem import check_range, locate, page_aligned
 from pytest_gdrcopy.results.figures import READ, WRITE
 
-from .chance import beyond_chance
 from .controls import Controls
 from .cpus import on_a_new_thread, usable_cpus
 from .passes import Circumstances, Stopwatch
 from .pingpong import ANSWER_TIMEOUT, NoAnswer
 from .routes import Flaw, History, Route, default_calls, fenced_calls, routine_calls, table_of
-from .shapes import LINE, Shape, describe
+from .shapes import LINE, Shape
+from .tally import Count, Tally, Trial
 
 _THREADS, _BUSY_BLOCKS, _LIFETIME = 256, 32, 5 * ANSWER_TIMEOUT
 _ROW_WORDS, _EVERY_BYTE = 12, 0x0101010101010101
 _UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
-_WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _TRIES, _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 4, 100, 0.004
 
@@ -38,21 +35,6 @@ class Flag(NamedTuple):
     mapping: Mapping
     offset: int
     size: int
-
-
-class Trial(NamedTuple):
-    kind: Kind
-    call: str
-    wrong: str  # what a copy that goes wrong does: it completes "3 of 1,000 copies ..."
-    flaw: Flaw  # of the control
-    control: str  # that flaw in words
-    control_shapes: Sequence[Shape] = (Shape(8, 4096),)
-    in_one_copy: bool = False  # the flag is at one end of the copy, and the data is its far half
-
-    @property
-    def is_timed(self) -> bool:
-        """Noise alone makes a copy late now and then. In the other trials, a sound platform shows nothing at all."""
-        return self.kind is Kind.ARRIVAL
 
 
 class Round(NamedTuple):
@@ -66,63 +48,6 @@ class Round(NamedTuple):
 
 class NeverSeen(Exception):
     """The kernel follows commands in host memory, and does not see even plain stores through the mapping."""
-
-
-@dataclass
-class Count:
-    copies: int = 0
-    wrong: Counter[Shape] = field(default_factory=Counter)
-
-    @property
-    def total(self) -> int:
-        return self.wrong.total()
-
-    def add(self, other: "Count") -> None:
-        self.copies += other.copies
-        self.wrong += other.wrong
-
-    def __str__(self) -> str:
-        return f"{self.total:,} of {self.copies:,}"
-
-
-@dataclass
-class Tally:
-    trial: Trial
-    plain: Count = field(default_factory=Count)
-    library: dict[Route, Count] = field(default_factory=dict)
-    control: Count = field(default_factory=Count)
-    tried: set[Shape] = field(default_factory=set)
-    worse: str | None = None  # the evidence that one of the library's calls does worse than the plain loop
-
-    def __str__(self) -> str:
-        ours = Count()
-        for count in self.library.values():
-            ours.add(count)
-        blind = "" if self.control.total else ", so that flaw would not show here"
-        return (
-            f"{ours} copies by libgdrapi {self.trial.wrong}, and {self.plain} by a plain loop; "
-            f"{self.control} did by a loop {self.trial.control}{blind}"
-        )
-
-    def excuses(self, route: Route, ours: Count) -> bool:
-        """On x86-64 the library's read fence is lfence, which can leave a line that was read ahead in a load buffer.
-
-        Within one copy nothing is fenced, so only a copy that runs the other way counts.
-        """
-        if self.trial.in_one_copy:
-            return ours.total < _BACKWARDS * ours.copies
-        return self.trial.kind is Kind.READ_ORDER and route.orders_reads and ours.total < _WEAK_FENCE * ours.copies
-
-    def convict(self, route: Route, ours: Count, plain: Count) -> None:
-        """Set `worse` if these counts, which may cover only a few shapes, differ by more than chance."""
-        if not self.excuses(route, ours) and beyond_chance(ours.total, plain.total, 4 if self.trial.is_timed else 3):
-            wrong = self.library[route].wrong - self.plain.wrong or ours.wrong
-            most = max(wrong.values())
-            often = [shape for shape, count in wrong.items() if count > 1 or most < 4]
-            self.worse = self.worse or (
-                f"{ours} copies by {route.name} {self.trial.wrong}, and {plain} by a plain loop: "
-                f"{describe(often, self.tried)}"
-            )
 
 
 class Litmus:

@@ -9,9 +9,9 @@ import pytest
 from pytest_gdrcopy.base.units import KIB, MIB
 from pytest_gdrcopy.bench import controls, keeping_up
 from pytest_gdrcopy.bench.analysis import analyse
-from pytest_gdrcopy.bench.litmus import Count, Tally, Trial
 from pytest_gdrcopy.bench.routes import Flaw, Route
 from pytest_gdrcopy.bench.shapes import describe, large_shapes, small_shapes
+from pytest_gdrcopy.bench.tally import Count, Tally, Trial
 from pytest_gdrcopy.case.target import Target
 from pytest_gdrcopy.cuda.kernels import Kind
 from pytest_gdrcopy.native import _plain
