@@ -13,12 +13,14 @@ from pytest_gdrcopy.bench.passes import Stopwatch
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.tally import Trial
+from pytest_gdrcopy.bench.timing import Waiting, copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
 from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.cuda.kernels import Kind
 from pytest_gdrcopy.gdr import Connection
+from pytest_gdrcopy.native.hostmem import locate
 from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import Defect
@@ -116,8 +118,10 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
         return sorted(words_stored_to(buffer, copy) - own)
 
     def write_back() -> None:
-        for at in range(0, 512, 64):
-            mapping.store(mapping.load(8, at), at)
+        line = bytearray(64)
+        for call in READ, WRITE:
+            copy, loop = gdr_copy(call, mapping, 0, locate(line)[0], len(line)), _controls.plain(call)
+            sample(copy_loop(call, copy._replace(function=loop.function, flags=loop.flags), Waiting.FOR_ALL), 0)
 
     with needing_a_kernel():
         if found := strays(partial(fenced_calls, gdr.library)):
