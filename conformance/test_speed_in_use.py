@@ -60,10 +60,12 @@ def test_copies_keep_up_on_any_thread(_controls: Controls, gpu: Device, gdr: Con
 @requires(library("2.7"), WRITE_COMBINED)
 @each_direction
 def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
-    """Whole cache lines keep up with a plain loop with each way to fence, and by each streaming routine."""
+    """Whole cache lines keep up with a plain loop with each way to fence, and by each routine that should."""
     routes = [route for route in fenced_calls(gdr.library, call) if route.flags != CopyFlags.WRITE_FENCE]
+    # Loads that are narrower than the loop's need not keep up with it.
+    routines = [name for name in _controls.routines(call) if call == WRITE or name != "SSE4_1"]
     for or_lesser in False, True:
-        routes += routine_calls(gdr.library, call, _controls.routines(call), or_lesser=or_lesser)
+        routes += routine_calls(gdr.library, call, routines, or_lesser=or_lesser)
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
     mapping.write(mapping.read(8, flags=0), flags=CopyFlags.WRITE_FENCE)  # a choice of no routine must not stick
     race = Race(_controls, call, mapping, routes=routes)

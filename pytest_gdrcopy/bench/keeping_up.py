@@ -3,6 +3,7 @@
 import time
 from bisect import bisect
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import median
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .chance import beyond_chance
 from .controls import Controls
+from .cpus import move_to, usable_cpus
 from .passes import USUAL, Circumstances, Stopwatch
 from .routes import Route, default_calls
 from .shapes import SMALL, Shape, describe, size_text
@@ -21,7 +23,7 @@ from .timing import FROM_CACHE_NS
 SLOW_CODES = {WRITE: SpeedCode.SLOW_COPY_ROUTINE, READ: SpeedCode.SLOW_READS}
 FACTOR = 2.5  # a healthy release may take two trips to the GPU where the loop takes one
 _CACHED_ALLOWANCE_NS = 1000, 0.25  # for a call and a byte: the library may bypass a cache that serves the loop
-_BATCH = 16
+_BATCH, _HEATS = 16, 3
 _FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches
 _LONG_STALL_NS, _SHARE_OF_THE_TIME = 50_000, 0.1  # how much long stalls must add to count
 _SHARE_OF_ALL, _SHARE_OF_SUSPECTS = 0.01, 0.25  # of the copies, how many must stall for short stalls to count
@@ -59,14 +61,28 @@ class Race:
         routes: Sequence[Route] = (),
     ) -> None:
         self._controls = controls
-        self._stopwatch = Stopwatch(controls.processor, call, mapping, mapping.size, circumstances)
+        self._new_stopwatch = partial(Stopwatch, controls.processor, call, mapping, mapping.size, circumstances)
         self._routes = [controls.plain(call), *(routes or default_calls(mapping.pin.connection.library, call))]
-        self._times: dict[Shape, list[list[float]]] = {}
-        self._pairs: dict[Route, dict[Shape, Pairs]] = {route: {} for route in self._routes[1:]}
         self._allowance, self._allowance_a_byte = _allowance_ns(controls, mapping, circumstances.batch)
 
     def find_slowness(self, shapes: Sequence[Shape], seconds: float) -> str | None:
-        """The evidence, if the library is too slow. Where large copies are very slow, the largest are left out."""
+        """The evidence, if the library is too slow in each of a few heats, on other CPUs and with other host memory.
+
+        A healthy library's reads can be slow for a spell that the loop, with its other instructions, does not feel.
+        """
+        cpus = usable_cpus()
+        for heat in range(_HEATS):
+            if heat:
+                move_to(cpus[heat * len(cpus) // _HEATS])
+            if not (evidence := self._heat(shapes, seconds)):
+                break
+        return evidence
+
+    def _heat(self, shapes: Sequence[Shape], seconds: float) -> str | None:
+        """Where large copies are very slow, the largest are left out."""
+        self._stopwatch = self._new_stopwatch()
+        self._times: dict[Shape, list[list[float]]] = {}
+        self._pairs: dict[Route, dict[Shape, Pairs]] = {route: {} for route in self._routes[1:]}
         small = [shape for shape in shapes if shape.size <= SMALL]
         self._look(small, seconds)
         start, unhurried = time.thread_time(), self._controls.target.settings.level == "extended"

@@ -1,5 +1,6 @@
 """The timed cases blame libgdrapi for what is its fault, and for nothing else."""
 
+import itertools
 import random
 from collections import Counter
 from unittest.mock import MagicMock
@@ -86,6 +87,12 @@ NOISE = {
 def test_noise_is_not_blamed_even_on_a_release_that_takes_twice_the_loops_time(monkeypatch, noise, factor):
     for seed in range(3):
         assert race(monkeypatch, READ, lambda shape, time, chance: factor * time, NOISE[noise], seed) is None
+
+
+def test_a_spell_that_only_the_library_feels_is_not_blamed(monkeypatch):
+    copies = itertools.count()
+    assert race(monkeypatch, READ, lambda shape, time, chance: time * (6 if next(copies) < 4000 else 1)) is None
+    assert next(copies) > 4000
 
 
 def test_stalls_that_cost_next_to_nothing_are_not_blamed(monkeypatch):
