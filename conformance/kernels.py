@@ -12,8 +12,8 @@ from pytest_gdrcopy.bench.litmus import Flag, Litmus, NeverSeen, Round
 from pytest_gdrcopy.bench.pingpong import NoAnswer
 from pytest_gdrcopy.bench.shapes import Shape
 from pytest_gdrcopy.bench.tally import Tally, Trial
-from pytest_gdrcopy.case.markers import requires
-from pytest_gdrcopy.case.requirements import room
+from pytest_gdrcopy.case.markers import Requirement, requires
+from pytest_gdrcopy.case.requirements import WRITE_COMBINED, X86, room
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable, open_stream
@@ -26,6 +26,10 @@ from .support import mapped, mapped_anew, release_others
 Record = Callable[[str], None]
 ROOM = GPU_BLOCK + GPU_PAGE  # for the shapes. The flags, and the neighbours of the last shapes, come after it
 with_room = requires(room(2 * GPU_BLOCK))
+OWN_ROUTINES = Requirement(
+    "write-combined mappings, and off x86-64 libgdrapi 2.6: elsewhere a copy is memcpy, and may have no store fence",
+    lambda t: WRITE_COMBINED.holds(t) and (X86.holds(t) or t.library_at_least("2.6")),
+)
 _UNUSUAL_SHARE, _MOST_UNUSUAL = 1 / 3, 100  # what those rounds look for is not a matter of one shape
 
 
@@ -85,12 +89,16 @@ def flags_in(mapping: Mapping, other: Mapping, sizes: tuple[int, ...]) -> list[F
     return [Flag(*place, size) for size in sizes for place in ((mapping, ROOM + 4096), (other, 0))]
 
 
-def assert_no_worse(controls: Controls, tally: Tally, code: Code, platform: Code) -> None:
-    """Fail with `code` if the library did worse than the loop. Warn with `platform` if the loop went wrong too."""
+def assert_no_worse(controls: Controls, tally: Tally, code: Code, platform: Code, *, memcpy_may: bool = False) -> None:
+    """Fail with `code` if the library did worse than the loop. Warn with `platform` if the loop went wrong too.
+
+    It is also only a warning where healthy releases use memcpy, if memcpy may do that.
+    """
     __tracebackhide__ = True
-    if tally.plain.total and not tally.trial.in_one_copy:
+    excused = memcpy_may and not OWN_ROUTINES.holds(controls.target)
+    if (tally.plain.total and not tally.trial.in_one_copy) or (tally.worse and excused):
         controls.notes.findings.append(controls.target.finding(platform, str(tally)))
-    if tally.worse:
+    if tally.worse and not excused:
         raise Defect(code, tally.worse)
     if not all(count.copies for count in tally.library.values()):
         pytest.skip(f"needs a GPU that has time for our kernel: {tally}")

@@ -27,7 +27,16 @@ from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import Code, Defect
 
-from .kernels import ROOM, assert_no_worse, beside_a_kernel, flags_in, mapped_page, needing_a_kernel, with_room
+from .kernels import (
+    OWN_ROUTINES,
+    ROOM,
+    assert_no_worse,
+    beside_a_kernel,
+    flags_in,
+    mapped_page,
+    needing_a_kernel,
+    with_room,
+)
 from .support import assert_same, filled, fresh_content, mapped, quick
 
 BRIEFLY = 0.002
@@ -124,7 +133,7 @@ def test_the_order_of_data_and_a_flag_is_recorded(
 
     tally = beside_a_kernel(_controls, _search, gpu, gdr, WRITE_ORDER, shapes, 0.02, flags=flags, also_busy=True)
 
-    assert_no_worse(_controls, tally, VisibilityCode.OUT_OF_ORDER, VisibilityCode.PLATFORM_REORDERS)
+    assert_no_worse(_controls, tally, VisibilityCode.OUT_OF_ORDER, VisibilityCode.PLATFORM_REORDERS, memcpy_may=True)
 
 
 def with_more_flags(route: Route) -> Route:
@@ -135,7 +144,7 @@ def with_more_flags(route: Route) -> Route:
 
 
 @quick
-@requires(WRITE_COMBINED)
+@requires(OWN_ROUTINES)
 def test_a_write_ends_in_a_fence(_controls: Controls, gpu: Device, gdr: Connection) -> None:
     """By each call, routine and set of flags that asks for it, a write is fenced, even one of whole cache lines."""
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping

@@ -11,7 +11,7 @@ from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.counters import words_stored_to
 from pytest_gdrcopy.bench.passes import Stopwatch
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls
-from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
+from pytest_gdrcopy.bench.shapes import LINE, Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.tally import Trial
 from pytest_gdrcopy.bench.timing import Waiting, copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
@@ -25,7 +25,7 @@ from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import Defect
 
-from .kernels import ROOM, assert_no_worse, beside_a_kernel, needing_a_kernel, with_room
+from .kernels import OWN_ROUTINES, ROOM, assert_no_worse, beside_a_kernel, needing_a_kernel, with_room
 from .support import mapped, quick
 
 pytestmark = [searches(0.25), with_room]
@@ -43,7 +43,9 @@ def large(seed: int) -> list[Shape]:
 def words(controls: Controls, seed: int) -> list[Shape]:
     """One word of 4 or 8 bytes, and arrays of 8-byte ones. The host's side need not be aligned."""
     alignments = [(0, 0), (8, 1)] if controls.is_quick else [(0, 0), (0, 1), (8, 0), (24, 4), (48, 8), (56, 3)]
-    return placed((4, 8, 16, 24, 40, 64, 256, 1000, 4 * KIB + 8, 16 * KIB), alignments, ROOM, seed) + large(seed)
+    shapes = placed((4, 8, 16, 24, 40, 64, 256, 1000, 4 * KIB + 8, 16 * KIB), alignments, ROOM, seed) + large(seed)
+    # memcpy may align its source, and so split the mapping's words.
+    return [shape for shape in shapes if OWN_ROUTINES.holds(controls.target) or shape.host_offset % 8 == 0]
 
 
 def ragged(_: Controls, seed: int) -> list[Shape]:
@@ -98,7 +100,7 @@ def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device,
     """Bytes that a kernel resets as soon as it sees them written stay reset, as a signal that both sides write must."""
     tally = beside_a_kernel(_controls, _search, gpu, gdr, ONCE, with_neighbours, 0.003)
 
-    assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS)
+    assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS, memcpy_may=True)
 
 
 @quick
@@ -110,18 +112,28 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
     shapes += [Shape(size, at - size // 2) for size, at in ((16, 8192), (256, GPU_PAGE), (9000, 5 * 4096))]
     own = {at for size, offset, _ in shapes for at in range(offset - offset % 8, offset + size, 8)}
 
-    def strays(routes: Callable[[str], list[Route]]) -> list[int]:
-        def copy() -> None:
-            for call in WRITE, READ:
-                Stopwatch(_controls.processor, call, mapping, 16 * KIB).time(routes(call), shapes)
-
-        return sorted(words_stored_to(buffer, copy) - own)
-
-    def write_back() -> None:
-        line = bytearray(64)
+    def write_back(at: int) -> set[int]:
+        line = bytearray(LINE)
         for call in READ, WRITE:
-            copy, loop = gdr_copy(call, mapping, 0, locate(line)[0], len(line)), _controls.plain(call)
+            copy, loop = gdr_copy(call, mapping, at, locate(line)[0], LINE), _controls.plain(call)
             sample(copy_loop(call, copy._replace(function=loop.function, flags=loop.flags), Waiting.FOR_ALL), 0)
+        return set(range(at, at + LINE, 8))
+
+    def strays(routes: Callable[[str], list[Route]]) -> list[int]:
+        """A line is written back on purpose before the copies and after them, to show that the kernel was counting."""
+        stopwatches = [Stopwatch(_controls.processor, call, mapping, 16 * KIB) for call in (WRITE, READ)]
+        lines: list[set[int]] = []
+
+        def copy() -> None:
+            lines.append(write_back(buffer.size - KIB))
+            for stopwatch in stopwatches:
+                stopwatch.time(routes(stopwatch.call), shapes)
+            lines.append(write_back(3 * KIB))
+
+        stored = words_stored_to(buffer, copy)
+        if not (found := sorted(stored.difference(own, *lines))) and not all(line & stored for line in lines):
+            pytest.skip("needs a GPU that has time for our kernel, which missed stores that were made on purpose")
+        return found
 
     with needing_a_kernel():
         if found := strays(partial(fenced_calls, gdr.library)):
@@ -129,9 +141,7 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
             if not strays(lambda call: [_controls.plain(call)]):
                 raise Defect(VisibilityCode.STRAY_WRITES, f"{evidence}, and none did with a plain loop")
             _controls.notes.findings.append(_controls.target.finding(VisibilityCode.PLATFORM_TEARS, evidence))
-        if not (seen := words_stored_to(buffer, write_back)):
-            pytest.skip("needs a GPU that has time for our kernel, which missed stores that were made on purpose")
     _controls.notes.recorded = (
         f"{len(found)} of {buffer.size // 8 - len(own):,} other words lost a kernel's steps; "
-        f"{len(seen)} of 8 did by a loop that writes back what it read"
+        "two lines did by a loop that writes back what it read"
     )

@@ -3,6 +3,7 @@
 Whole cache lines leave the CPU unfenced too, and a flag overtakes them too seldom for a trial to be sure of it.
 """
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from .passes import Circumstances, Stopwatch
 from .routes import Flaw, Route
 from .shapes import LINE, Shape
 
-_BATCH, _ATTEMPTS = 16, 12
+_BATCH, _READINGS = 16, 12
 _LEAST_NS, _LEAST_SHARE = 40, 0.2  # how much the loop's fence must cost, and of its whole write, to stand out
 
 
@@ -65,12 +66,17 @@ def wrongly_fenced(
     if not (first := costs(routes, shapes, 2) or costs(routes, shapes, 8)):
         pytest.skip("needs a fence whose cost stands out in a plain loop")
     for (route, shape), cost in first.items():
-        for _ in range(_ATTEMPTS):
-            if cost.look_fenced == should_fence or not (again := costs([route], [shape], 8)):
+        tries = (costs([route], [shape], 8).values() for _ in range(4 * _READINGS))  # noise can leave one empty
+        readings = itertools.islice(itertools.chain([cost], itertools.chain.from_iterable(tries)), _READINGS)
+        wrong = []
+        for reading in readings:
+            if reading.look_fenced == should_fence:
                 break
-            cost = again[route, shape]
+            wrong.append(reading)
         else:
-            if cost.look_fenced != should_fence:
-                return f"{route.name} of {shape} {'does not end' if should_fence else 'ends'} in a fence: {cost}"
+            evidence = f"{route.name} of {shape} {'does not end' if should_fence else 'ends'} in a fence: {wrong[-1]}"
+            if len(wrong) < _READINGS:
+                pytest.skip(f"needs a quieter host to confirm that {evidence}")
+            return evidence
     controls.notes.recorded = f"a fence's cost stood out at {len(first) // len(routes)} of {len(shapes)} shapes"
     return None

@@ -91,9 +91,9 @@ class Litmus:
 
     def _routes(self, trial: Trial) -> list[Route]:
         library, call = self._mapping.pin.connection.library, trial.call
+        routes = (default_calls if self._round == Round(unusual=True) else fenced_calls)(library, call)
         if self._round.unusual:
-            return default_calls(library, call) + routine_calls(library, call, self._controls.routines(call))
-        routes = fenced_calls(library, call)
+            return routes + routine_calls(library, call, self._controls.routines(call))
         if routes[-1].fence and trial.flaw is Flaw.UNFENCED:  # the library's fence must mend what the control lacks
             stores = self._controls.plain(call).spoiled(Flaw.UNFENCED)
             name, fence = "plain stores and gdr_copy_fence", routes[-1].fence

@@ -190,6 +190,11 @@ def test_what_the_platform_does_to_a_plain_loop_too_is_a_warning(tmp_path):
     assert "ran backwards" in blind[0]  # this platform holds both halves of the control's write, and sends them at once
 
 
+def test_what_memcpy_may_do_on_a_cached_mapping_is_a_warning(tmp_path):
+    result = run_suite(tmp_path, "--gdr-sim=coherent", "--gdr-fault=writes-twice", "-k", "arrives_once")
+    assert (result.status, "platform-tears" in result.codes("warning")) == (0, True), result
+
+
 def test_a_rare_stale_read_behind_the_librarys_own_fence_is_noted(tmp_path):
     (tmp_path / "weak.py").write_text(
         "from pytest_gdrcopy.bench.litmus import Litmus\n"
