@@ -115,8 +115,8 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
     def write_back(at: int) -> set[int]:
         line = bytearray(LINE)
         for call in READ, WRITE:
-            copy, loop = gdr_copy(call, mapping, at, locate(line)[0], LINE), _controls.plain(call)
-            sample(copy_loop(call, copy._replace(function=loop.function, flags=loop.flags), Waiting.FOR_ALL), 0)
+            copy = gdr_copy(call, mapping, at, locate(line)[0], LINE).by(_controls.plain(call))
+            sample(copy_loop(call, copy, Waiting.FOR_ALL), 0)
         return set(range(at, at + LINE, 8))
 
     def strays(routes: Callable[[str], list[Route]]) -> list[int]:

@@ -23,16 +23,13 @@ def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Rou
     """The evidence, if small copies are far slower beside the library's long ones than beside a loop's, every time."""
     host = page_aligned(b"\1" * (2 * LONG_COPY))
     start = locate(host)[0]
-    small, long = (
-        gdr_copy(call, mapping, LONG_COPY, start + LONG_COPY, 8),
-        gdr_copy(other, mapping, 0, start, LONG_COPY),
-    )
-    by_the_loop = long._replace(function=plain.function, flags=plain.flags)
-    time_beside = partial(_time_beside, copy_loop(call, small), _BATCHES[call], cpus)
-    alone = min(sample(copy_loop(call, small), 0, least=3, batch=_BATCHES[call])) / _BATCHES[call]
+    small = copy_loop(call, gdr_copy(call, mapping, LONG_COPY, start + LONG_COPY, 8))
+    long = gdr_copy(other, mapping, 0, start, LONG_COPY)
+    time_beside = partial(_time_beside, small, _BATCHES[call], cpus)
+    alone = min(sample(small, 0, least=3, batch=_BATCHES[call])) / _BATCHES[call]
     for _ in range(_ATTEMPTS):
         ours = time_beside(copy_loop(other, long))
-        if ours < _FACTOR * alone or ours < _FACTOR * (control := time_beside(copy_loop(other, by_the_loop))):
+        if ours < _FACTOR * alone or ours < _FACTOR * (control := time_beside(copy_loop(other, long.by(plain)))):
             return None
     return (
         f"{call} of 8 B takes {format_time(ours)} while another thread is in {other}, "

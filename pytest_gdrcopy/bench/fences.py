@@ -3,7 +3,6 @@
 Whole cache lines leave the CPU unfenced too, and a flag overtakes them too seldom for a trial to be sure of it.
 """
 
-import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -66,16 +65,14 @@ def wrongly_fenced(
     if not (first := costs(routes, shapes, 2) or costs(routes, shapes, 8)):
         pytest.skip("needs a fence whose cost stands out in a plain loop")
     for (route, shape), cost in first.items():
-        tries = (costs([route], [shape], 8).values() for _ in range(4 * _READINGS))  # noise can leave one empty
-        readings = itertools.islice(itertools.chain([cost], itertools.chain.from_iterable(tries)), _READINGS)
-        wrong = []
-        for reading in readings:
-            if reading.look_fenced == should_fence:
+        readings = [cost]
+        for _ in range(4 * _READINGS):  # noise can keep a try from giving a reading
+            if readings[-1].look_fenced == should_fence or len(readings) == _READINGS:
                 break
-            wrong.append(reading)
-        else:
-            evidence = f"{route.name} of {shape} {'does not end' if should_fence else 'ends'} in a fence: {wrong[-1]}"
-            if len(wrong) < _READINGS:
+            readings += costs([route], [shape], 8).values()
+        if (last := readings[-1]).look_fenced != should_fence:
+            evidence = f"{route.name} of {shape} {'does not end' if should_fence else 'ends'} in a fence: {last}"
+            if len(readings) < _READINGS:
                 pytest.skip(f"needs a quieter host to confirm that {evidence}")
             return evidence
     controls.notes.recorded = f"a fence's cost stood out at {len(first) // len(routes)} of {len(shapes)} shapes"

@@ -37,6 +37,9 @@ class Copy(NamedTuple):
     size: int = 0
     flags: int = 0
 
+    def by(self, route: Route) -> "Copy":
+        return self._replace(function=route.function, flags=route.flags)
+
 
 NO_COPY = Copy()
 
@@ -106,7 +109,7 @@ def time_gdr_copy(
 ) -> Timing:
     """`beside` is a plain loop, which makes the same copy in every other sample."""
     copy = gdr_copy(name, mapping, offset, host, size, flags)
-    control = copy._replace(function=beside.function, flags=beside.flags) if beside else NO_COPY
+    control = copy.by(beside) if beside else NO_COPY
     warm_up = sample(copy_loop(name, copy, Waiting.FOR_LOADS if name == READ else Waiting.FOR_NOTHING), seconds * 0.1)
     # Reads in a bucket would overlap, and so seem to take less than the trip to the GPU and back.
     alone = name == READ and min(warm_up) > FROM_CACHE_NS
