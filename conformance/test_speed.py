@@ -10,7 +10,7 @@ from pytest_gdrcopy.bench import platform
 from pytest_gdrcopy.bench.contention import LONG_COPY, waits_for_another_thread
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import usable_cpus
-from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race, slow_back_to_back, slow_first_copy
+from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, against_the_loop, slow_back_to_back, slow_first_copy
 from pytest_gdrcopy.bench.routes import Flaw, default_calls
 from pytest_gdrcopy.bench.shapes import Shape, large_ragged_shapes, large_shapes, sample_shapes, small_shapes
 from pytest_gdrcopy.bench.tally import Tally, Trial
@@ -70,21 +70,19 @@ def assert_keeps_up(controls: Controls, search: Search, gpu: Device, gdr: Connec
     pages = {"": page}
     if not controls.is_quick and gdr.library.has("gdr_map_v2"):
         by_default, by_type = mappings_by_v2(gdr, page)
-        pages |= {"on a mapping from gdr_map_v2, ": by_default, "on a mapping whose type was named, ": by_type}
+        pages |= {"on a mapping from gdr_map_v2": by_default, "on a mapping whose type was named": by_type}
     for number in search.rounds():
         seed, length = controls.target.settings.seed + number, large.size
         shapes = (sample_shapes if controls.is_quick else small_shapes)(length, seed)
         each_alignment_to = 0 if controls.is_quick else length if call == WRITE else 128 * KIB + 1
         shapes = shapes + large_shapes(length, seed, each_alignment_to=each_alignment_to)
-        race = Race(controls, call, large)
-        if evidence := race.find_slowness(shapes, 0.008):
-            controls.blame(SLOW_CODES[call], evidence)
+        heat = against_the_loop(controls, call, large, shapes, 0.008)
+        heat.assert_kept_up()
         for where, mapping in pages.items():
-            if evidence := Race(controls, call, mapping).find_slowness(sample_shapes(GPU_PAGE, seed), 0.001):
-                controls.blame(SLOW_CODES[call], where + evidence)
+            against_the_loop(controls, call, mapping, sample_shapes(GPU_PAGE, seed), 0.001).assert_kept_up(where)
         if call == WRITE and (evidence := slow_back_to_back(controls, page)):
             controls.blame(SLOW_CODES[call], evidence)
-        controls.notes.recorded = str(race)
+        controls.notes.recorded = str(heat)
 
 
 @quick

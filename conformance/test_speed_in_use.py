@@ -8,7 +8,7 @@ from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import on_a_new_thread
 from pytest_gdrcopy.bench.fences import wrongly_fenced
-from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, Race
+from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, against_the_loop
 from pytest_gdrcopy.bench.passes import Circumstances
 from pytest_gdrcopy.bench.routes import History, default_calls, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed
@@ -37,24 +37,22 @@ def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, g
     }
 
     for words, circumstances in before.items():
-        if evidence := Race(_controls, call, mapping, circumstances).find_slowness(SHAPES, BRIEFLY):
-            _controls.blame(SLOW_CODES[call], f"after {words}, {evidence}")
+        against_the_loop(_controls, call, mapping, SHAPES, BRIEFLY, circumstances).assert_kept_up(f"after {words}")
     mapping = mapped_anew(mapping, by_its_type=False)
     release_others(gpu, gdr)
-    if evidence := Race(_controls, call, mapping).find_slowness(SHAPES, BRIEFLY):
-        _controls.blame(SLOW_CODES[call], f"on a mapping that was made anew and outlived others, {evidence}")
+    heat = against_the_loop(_controls, call, mapping, SHAPES, BRIEFLY)
+    heat.assert_kept_up("on a mapping that was made anew and outlived others")
 
 
 @each_direction
 def test_copies_keep_up_on_any_thread(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
     """A new thread's copies keep up with a plain loop, also when the data is all zeros."""
     buffer, _, mapping, _ = mapped(gpu, gdr, size=GPU_PAGE)
+    compare = partial(against_the_loop, _controls, call, mapping, SHAPES, BRIEFLY)
 
-    if evidence := on_a_new_thread(partial(Race(_controls, call, mapping).find_slowness, SHAPES, BRIEFLY)):
-        _controls.blame(SLOW_CODES[call], f"on a new thread, {evidence}")
+    on_a_new_thread(compare).assert_kept_up("on a new thread")
     buffer.fill(0)
-    if evidence := Race(_controls, call, mapping, Circumstances(zeros=True)).find_slowness(SHAPES, BRIEFLY):
-        _controls.blame(SLOW_CODES[call], f"with zeros, {evidence}")
+    compare(Circumstances(zeros=True)).assert_kept_up("with zeros")
 
 
 @requires(library("2.7"), WRITE_COMBINED)
@@ -68,10 +66,9 @@ def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, g
         routes += routine_calls(gdr.library, call, routines, or_lesser=or_lesser)
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
     mapping.write(mapping.read(8, flags=0), flags=CopyFlags.WRITE_FENCE)  # a choice of no routine must not stick
-    race = Race(_controls, call, mapping, routes=routes)
+    shapes = placed((64, 256, KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 1)], GPU_PAGE)
 
-    if evidence := race.find_slowness(placed((64, 256, KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 1)], GPU_PAGE), BRIEFLY):
-        _controls.blame(SLOW_CODES[call], evidence)
+    against_the_loop(_controls, call, mapping, shapes, BRIEFLY, routes=routes).assert_kept_up()
 
 
 @requires(library("2.7"), WRITE_COMBINED)

@@ -14,7 +14,7 @@ from pytest_gdrcopy.results.findings import Finding, finding
 from pytest_gdrcopy.results.links import class_medians, lost_nvlinks
 from pytest_gdrcopy.results.measurements import Measurement
 
-from .keeping_up import FACTOR
+from .pairs import FACTOR
 from .platform import WRITE_FLOOR
 
 _CUMEMCPY_LEAD = 4

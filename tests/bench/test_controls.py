@@ -68,7 +68,7 @@ def race(monkeypatch, call, library, noise=lambda time, chance: time, seed=0):
     monkeypatch.setattr(keeping_up, "Stopwatch", Stopwatch)
     mapping = MagicMock()
     mapping.pin.connection.library.has = lambda name: name == call
-    return keeping_up.Race(controls_for(), call, mapping).find_slowness(SHAPES, 0.02)
+    return keeping_up.against_the_loop(controls_for(), call, mapping, SHAPES, 0.02).slowness
 
 
 NOISE = {
