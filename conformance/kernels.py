@@ -8,7 +8,8 @@ import pytest
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE
 from pytest_gdrcopy.bench.controls import Controls
-from pytest_gdrcopy.bench.litmus import Flag, Litmus, NeverSeen, Round
+from pytest_gdrcopy.bench.litmus import Litmus, Round
+from pytest_gdrcopy.bench.litmus_kernel import Flag, NeverSeen
 from pytest_gdrcopy.bench.pingpong import NoAnswer
 from pytest_gdrcopy.bench.shapes import Shape
 from pytest_gdrcopy.bench.tally import Tally, Trial
@@ -66,7 +67,7 @@ def beside_a_kernel(
     """Run the trial in rounds that differ, perhaps also on a GPU that we keep busy. `shapes` takes a seed for each."""
     mapping, tally = mapped(gpu, gdr, size=ROOM + GPU_PAGE).mapping, Tally(trial)
     with needing_a_kernel(), open_stream(gpu) as stream:
-        litmus = Litmus(controls, gpu, stream)
+        litmus = Litmus(controls, gpu, stream, tally)
         try:
             for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy else 2):
                 round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))
@@ -77,7 +78,7 @@ def beside_a_kernel(
                     mapping = mapped_anew(mapping, by_its_type=round_.unusual)
                 if round_.unusual:
                     release_others(gpu, gdr)
-                litmus.run(tally, mapping, own, share * seconds, flags(mapping), round_)
+                litmus.run(mapping, own, share * seconds, flags(mapping), round_)
                 if tally.worse:
                     break
         except NeverSeen as error:

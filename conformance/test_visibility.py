@@ -8,7 +8,7 @@ from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import at_once, usable_cpus
 from pytest_gdrcopy.bench.fences import wrongly_fenced
-from pytest_gdrcopy.bench.litmus import Flag
+from pytest_gdrcopy.bench.litmus_kernel import Flag
 from pytest_gdrcopy.bench.peer_copies import Method, copier
 from pytest_gdrcopy.bench.pingpong import NoAnswer, Trips, flag_in, lifetime_for, resident_kernel, word_in
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls, routine_calls

@@ -197,13 +197,13 @@ def test_what_memcpy_may_do_on_a_cached_mapping_is_a_warning(tmp_path):
 
 def test_a_rare_stale_read_behind_the_librarys_own_fence_is_noted(tmp_path):
     (tmp_path / "weak.py").write_text(
-        "from pytest_gdrcopy.bench.litmus import Litmus\n"
-        "count = Litmus._count\n"
-        "def one_stale(self, trial, routes, *rest):\n"
-        "    found = count(self, trial, routes, *rest)\n"
-        "    found[-1].wrong[self._shapes[0]] += len(routes) > 2\n"
+        "from pytest_gdrcopy.bench.litmus_kernel import LitmusKernel\n"
+        "count = LitmusKernel._count\n"
+        "def one_stale(self, launch, rows, marks, routes, *rest):\n"
+        "    found = count(self, launch, rows, marks, routes, *rest)\n"
+        "    found[-1].wrong[launch.shapes[0]] += len(routes) > 2\n"
         "    return found\n"
-        "Litmus._count = one_stale\n"
+        "LitmusKernel._count = one_stale\n"
     )
     case = "conformance/test_visibility.py::test_a_read_after_a_flag_shows_the_data"
     result = run_suite(tmp_path, "--gdr-sim=2.7", case, "-p", "weak", PYTHONPATH=".")
