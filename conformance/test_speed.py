@@ -10,7 +10,13 @@ from pytest_gdrcopy.bench import platform
 from pytest_gdrcopy.bench.contention import LONG_COPY, waits_for_another_thread
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import usable_cpus
-from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, against_the_loop, slow_back_to_back, slow_first_copy
+from pytest_gdrcopy.bench.keeping_up import (
+    SLOW_CODES,
+    SMALL_COPIES_SECONDS,
+    against_the_loop,
+    slow_back_to_back,
+    slow_first_copy,
+)
 from pytest_gdrcopy.bench.routes import Flaw, default_calls
 from pytest_gdrcopy.bench.shapes import Shape, large_ragged_shapes, large_shapes, sample_shapes, small_shapes
 from pytest_gdrcopy.bench.tally import Tally, Trial
@@ -76,10 +82,10 @@ def assert_keeps_up(controls: Controls, search: Search, gpu: Device, gdr: Connec
         shapes = (sample_shapes if controls.is_quick else small_shapes)(length, seed)
         each_alignment_to = 0 if controls.is_quick else length if call == WRITE else 128 * KIB + 1
         shapes = shapes + large_shapes(length, seed, each_alignment_to=each_alignment_to)
-        heat = against_the_loop(controls, call, large, shapes, 0.008)
+        heat = against_the_loop(controls, call, large, shapes, SMALL_COPIES_SECONDS)
         heat.assert_kept_up()
         for where, mapping in pages.items():
-            against_the_loop(controls, call, mapping, sample_shapes(GPU_PAGE, seed), 0.001).assert_kept_up(where)
+            against_the_loop(controls, call, mapping, sample_shapes(GPU_PAGE, seed), 0.002).assert_kept_up(where)
         if call == WRITE and (evidence := slow_back_to_back(controls, page)):
             controls.blame(SLOW_CODES[call], evidence)
         controls.notes.recorded = str(heat)
@@ -129,7 +135,7 @@ def test_a_write_does_not_wait_for_another_thread(_controls: Controls, gpu: Devi
 def any_write(controls: Controls, seed: int) -> list[Shape]:
     if controls.is_quick:
         return sample_shapes(ROOM, seed)
-    return small_shapes(ROOM, seed) + large_ragged_shapes(ROOM, seed)
+    return small_shapes(ROOM, seed) + large_shapes(ROOM, seed, each_alignment_to=MIB) + large_ragged_shapes(ROOM, seed)
 
 
 def assert_prompt(controls: Controls, tally: Tally) -> None:
@@ -147,7 +153,7 @@ def assert_prompt(controls: Controls, tally: Tally) -> None:
 @with_room
 def test_a_small_write_arrives_promptly(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """Once its call has returned, a write of any size and alignment reaches a running kernel as a plain loop's does."""
-    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, any_write, 0.012))
+    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, any_write, 0.03))
 
 
 @with_room
@@ -158,4 +164,4 @@ def test_a_flag_after_data_arrives_promptly(_controls: Controls, _search: Search
     def shapes(_: Controls, seed: int) -> list[Shape]:
         return sample_shapes(ROOM, seed)
 
-    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, shapes, 0.004, flags=flags))
+    assert_prompt(_controls, beside_a_kernel(_controls, _search, gpu, gdr, ARRIVAL, shapes, 0.008, flags=flags))

@@ -131,7 +131,7 @@ def test_the_order_of_data_and_a_flag_is_recorded(
     def shapes(controls: Controls, seed: int) -> list[Shape]:
         return data_shapes(controls, seed) + placed([320 * KIB], [(0, 0), (8, 3)], ROOM, seed)
 
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, WRITE_ORDER, shapes, 0.02, flags=flags, also_busy=True)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, WRITE_ORDER, shapes, 0.025, flags=flags, also_busy=True)
 
     assert_no_worse(_controls, tally, VisibilityCode.OUT_OF_ORDER, VisibilityCode.PLATFORM_REORDERS, memcpy_may=True)
 

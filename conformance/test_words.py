@@ -70,7 +70,7 @@ def test_aligned_words_stay_whole(
     _controls: Controls, _search: Search, gpu: Device, gdr: Connection, trial: Trial
 ) -> None:
     """An aligned word that one side keeps changing is never seen half changed by the other, alone or in an array."""
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, trial, words, 0.004, also_busy=True)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, trial, words, 0.006, also_busy=True)
 
     assert_no_worse(_controls, tally, VisibilityCode.TORN_WORDS, VisibilityCode.PLATFORM_TEARS)
 
@@ -91,14 +91,14 @@ def test_a_write_leaves_its_neighbours_alone(
     _controls: Controls, _search: Search, gpu: Device, gdr: Connection
 ) -> None:
     """While the CPU writes some bytes, a kernel that counts in the bytes on each side of them loses no step."""
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, NEIGHBOURS, with_neighbours, 0.003)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, NEIGHBOURS, with_neighbours, 0.006)
 
     assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS)
 
 
 def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """Bytes that a kernel resets as soon as it sees them written stay reset, as a signal that both sides write must."""
-    tally = beside_a_kernel(_controls, _search, gpu, gdr, ONCE, with_neighbours, 0.003)
+    tally = beside_a_kernel(_controls, _search, gpu, gdr, ONCE, with_neighbours, 0.006)
 
     assert_no_worse(_controls, tally, VisibilityCode.STRAY_WRITES, VisibilityCode.PLATFORM_TEARS, memcpy_may=True)
 

@@ -16,7 +16,7 @@ from .timing import Loop, copy_loop, gdr_copy, sample
 
 LONG_COPY = 256 * KIB
 _FACTOR, _ATTEMPTS = 10, 8
-_BATCHES, _SECONDS = {WRITE: 64, READ: 8}, 0.001
+_BATCHES, _SECONDS = {WRITE: 64, READ: 8}, 0.004
 
 
 def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Route, cpus: Sequence[int]) -> str | None:

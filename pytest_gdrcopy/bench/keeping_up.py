@@ -20,6 +20,7 @@ from .shapes import SMALL, Shape, describe, size_text
 from .timing import FROM_CACHE_NS
 
 SLOW_CODES = {WRITE: SpeedCode.SLOW_COPY_ROUTINE, READ: SpeedCode.SLOW_READS}
+SMALL_COPIES_SECONDS = 0.02  # with fewer passes over the shapes, reads that are slow at times go unseen
 _CACHED_ALLOWANCE_NS = 1000, 0.25  # for a call and a byte: the library may bypass a cache that serves the loop
 _BATCH, _HEATS = 16, 3
 _FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches

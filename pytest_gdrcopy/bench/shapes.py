@@ -73,7 +73,7 @@ def large_shapes(length: int, seed: int = 0, *, each_alignment_to: int) -> list[
 
 
 def large_ragged_shapes(length: int, seed: int = 0) -> list[Shape]:
-    """Many of each order of size, and all ending inside a cache line: only such a line can be held back."""
+    """Many of each order of size, and all ending inside a cache line, which the CPU can hold back."""
     sizes = [(KIB << n) + 4 * n for n in range(5, 12)]
     return [
         shape

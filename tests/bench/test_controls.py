@@ -1,6 +1,7 @@
 """The timed cases blame libgdrapi for what is its fault, and for nothing else."""
 
 import itertools
+import json
 import random
 from collections import Counter
 from unittest.mock import MagicMock
@@ -68,7 +69,7 @@ def race(monkeypatch, call, library, noise=lambda time, chance: time, seed=0):
     monkeypatch.setattr(keeping_up, "Stopwatch", Stopwatch)
     mapping = MagicMock()
     mapping.pin.connection.library.has = lambda name: name == call
-    return keeping_up.against_the_loop(controls_for(), call, mapping, SHAPES, 0.02).slowness
+    return keeping_up.against_the_loop(controls_for(), call, mapping, SHAPES, keeping_up.SMALL_COPIES_SECONDS).slowness
 
 
 NOISE = {
@@ -121,6 +122,13 @@ def test_a_small_write_is_judged_by_the_cost_of_a_read(monkeypatch):
 )
 def test_a_slow_library_is_found_and_described(monkeypatch, library, evidence):
     assert evidence in race(monkeypatch, WRITE, library, NOISE["jitter"])
+
+
+def test_a_read_that_is_slow_once_in_fifty_is_found_in_most_runs(monkeypatch):
+    def library(shape, time, chance):
+        return time + 2000 * (chance() < 0.02)
+
+    assert sum(bool(race(monkeypatch, READ, library, NOISE["jitter"], seed)) for seed in range(10)) >= 8
 
 
 def test_no_condition_is_named_that_could_fit_by_chance():
@@ -188,6 +196,30 @@ def test_what_the_platform_does_to_a_plain_loop_too_is_a_warning(tmp_path):
     blind = [message for message in counted if "would not show" in message]
     assert len(counted) == 13 and len(blind) == 1
     assert "ran backwards" in blind[0]  # this platform holds both halves of the control's write, and sends them at once
+
+
+def test_the_standard_level_leaves_out_no_busy_shape_and_no_kind_of_long_write(tmp_path):
+    (tmp_path / "watching.py").write_text(
+        "import json\n"
+        "from pytest_gdrcopy.bench.litmus_kernel import LitmusKernel\n"
+        "running = LitmusKernel.running\n"
+        "def watched(self, launch):\n"
+        "    with open('launches', 'a') as file:\n"
+        "        print(json.dumps([launch.trial.kind.name, launch.busy, launch.shapes]), file=file)\n"
+        "    return running(self, launch)\n"
+        "LitmusKernel.running = watched\n"
+    )
+    cases = "small_write_arrives or order_of_data or read_after_a_flag or aligned_words"
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "-k", cases, "-p", "watching", PYTHONPATH=".")
+
+    assert result.status == 0, result
+    shapes = {}
+    for kind, busy, own in map(json.loads, (tmp_path / "launches").read_text().splitlines()):
+        shapes.setdefault((kind, busy), own)
+    for kind in "WRITE_ORDER", "READ_ORDER", "WORD_WRITES", "WORD_READS":
+        assert [size for size, *_ in shapes[kind, True]] == [size for size, *_ in shapes[kind, False]]
+    long = [(offset % 64 == 0, size % 64 == 0) for size, offset, _ in shapes["ARRIVAL", False] if size >= MIB]
+    assert {*long} == {*itertools.product((False, True), repeat=2)}
 
 
 def test_what_memcpy_may_do_on_a_cached_mapping_is_a_warning(tmp_path):
