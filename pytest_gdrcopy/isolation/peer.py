@@ -7,6 +7,7 @@ import io
 import os
 import pickle
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.reduction import recv_handle, send_handle
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -152,6 +153,14 @@ def serve(channel: Channel, gpu_session: GpuSession) -> None:
         objects.append(item)
         return len(objects) - 1
 
+    def failure(error: BaseException) -> bytes:
+        """The error itself if it survives pickling, and otherwise its text."""
+        with suppress(Exception):
+            if isinstance(error, Exception):
+                _load(answer := _dump((None, error), keep), objects.__getitem__)
+                return answer
+        return _dump((None, AssertionError(f"in the peer, {type(error).__name__}: {error}")), keep)
+
     while True:
         try:
             message = channel.recv_bytes()
@@ -164,10 +173,8 @@ def serve(channel: Channel, gpu_session: GpuSession) -> None:
                 continue
             result = request[0](*request[1], **request[2]) if request else recv_handle(channel)
             answer = _dump((result, None), keep)
-        except Exception as error:
-            answer = _dump((None, error), keep)
-        except BaseException as outcome:  # such as pytest.fail's, which cannot be pickled
-            answer = _dump((None, AssertionError(f"in the peer, {type(outcome).__name__}: {outcome}")), keep)
+        except BaseException as error:  # pytest.fail's too
+            answer = failure(error)
         channel.send_bytes(answer)
 
 

@@ -74,6 +74,23 @@ def test_a_buffer_takes_a_size_and_can_be_shared(tmp_path):
     assert refusals == ["Failed: gpu_buffer takes a size, such as 4096 or '16MiB', not -1"] * 2
 
 
+def test_an_error_that_cannot_be_pickled_comes_from_the_peer_as_text(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import threading, pytest\n"
+        "class TwoParts(Exception):\n"
+        "    def __init__(self, what, why): super().__init__(f'{what} {why}')\n"
+        "def holds_a_lock(): raise ValueError('it broke', threading.Lock())\n"
+        "def takes_two(): raise TwoParts('it', 'broke')\n"
+        "def fails(): pytest.fail('it broke')\n"
+        "@pytest.mark.parametrize('function', [holds_a_lock, takes_two, fails])\n"
+        "def test_it(gdr_peer, function):\n"
+        "    with pytest.raises(AssertionError, match='in the peer, .*it broke'): gdr_peer.call(function)\n"
+        "    with pytest.raises(ValueError): gdr_peer.call(int, 'x')\n"
+    )
+    result = run_suite(tmp_path, SIM, "test_it.py")
+    assert (result.status, len(result.cases("passed"))) == (0, 3), result
+
+
 def test_a_benchmark_and_a_property_reach_the_report_the_limits_and_the_baseline(tmp_path):
     (tmp_path / "test_it.py").write_text(
         "import os, time\n"
