@@ -31,7 +31,7 @@ OWN_ROUTINES = Requirement(
     "write-combined mappings, and off x86-64 libgdrapi 2.6: elsewhere a copy is memcpy, and may have no store fence",
     lambda t: WRITE_COMBINED.holds(t) and (X86.holds(t) or t.library_at_least("2.6")),
 )
-_UNUSUAL_SHARE, _MOST_UNUSUAL = 1 / 3, 100  # on an idle GPU, which has met every shape in the first round
+_SAMPLE_SHARE, _LARGEST_SAMPLE = 1 / 3, 100
 
 
 def mapped_page(gpu: Device, gdr: Connection) -> tuple[Buffer, Mapping]:
@@ -72,9 +72,9 @@ def beside_a_kernel(
             for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy else 2):
                 round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))
                 seed = controls.target.settings.seed + number
-                share = _UNUSUAL_SHARE if round_.unusual and not round_.busy else 1
+                share = _SAMPLE_SHARE if round_.is_a_sample else 1
                 own = shapes(controls, seed)
-                own = Random(seed).sample(own, min(_MOST_UNUSUAL, round(share * len(own)))) if share < 1 else own
+                own = Random(seed).sample(own, min(_LARGEST_SAMPLE, round(share * len(own)))) if share < 1 else own
                 if number:
                     mapping = mapped_anew(mapping, by_its_type=round_.unusual)
                 if round_.unusual:

@@ -15,7 +15,7 @@ from .litmus_kernel import CountTrials, Flag, Launch, LitmusKernel
 from .passes import Circumstances, Stopwatch
 from .routes import Flaw, History, Route, default_calls, fenced_calls, routine_calls
 from .shapes import LINE, Shape
-from .tally import Count, Tally, Trial
+from .tally import Count, Tally
 
 _UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
 _CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
@@ -25,6 +25,11 @@ _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 100, 0.004
 class Round(NamedTuple):
     busy: bool = False  # we keep the GPU busy
     unusual: bool = False  # see _UNUSUAL
+
+    @property
+    def is_a_sample(self) -> bool:
+        """It may take fewer shapes and routes, as the first round has given them all to an idle GPU."""
+        return self.unusual and not self.busy
 
 
 class Litmus:
@@ -38,7 +43,7 @@ class Litmus:
         self, mapping: Mapping, shapes: Sequence[Shape], seconds: float, flags: Sequence[Flag | None], round_: Round
     ) -> None:
         tally, trial = self._tally, self._tally.trial
-        routes, every = self._routes(trial, mapping.pin.connection.library, round_), [*shapes, *trial.control_shapes]
+        routes, every = self._routes(mapping.pin.connection.library, round_), [*shapes, *trial.control_shapes]
         tally.tried.update(shapes)
         with self._kernel.running(Launch(trial, mapping, every, flags, routes, round_.unusual, round_.busy)) as count:
             if round_ == Round():
@@ -58,8 +63,9 @@ class Litmus:
         routes = default_calls(mapping.pin.connection.library, WRITE)
         return partial(stopwatch.time, routes, [Shape(24, mapping.size - LINE)], passes=200)
 
-    def _routes(self, trial: Trial, library: Library, round_: Round) -> list[Route]:
-        routes = (default_calls if round_ == Round(unusual=True) else fenced_calls)(library, trial.call)
+    def _routes(self, library: Library, round_: Round) -> list[Route]:
+        trial = self._tally.trial
+        routes = (default_calls if round_.is_a_sample else fenced_calls)(library, trial.call)
         if round_.unusual:
             return routes + routine_calls(library, trial.call, self._controls.routines(trial.call))
         if routes[-1].fence and trial.flaw is Flaw.UNFENCED:  # the library's fence must mend what the control lacks

@@ -45,6 +45,10 @@ class Launch(NamedTuple):
     zeros: bool
     busy: bool  # other blocks of the kernel keep the GPU's memory busy
 
+    @property
+    def mark(self) -> int:
+        return 0 if self.zeros else MARK
+
 
 class NeverSeen(Exception):
     """The kernel follows commands in host memory, and does not see even plain stores through the mapping."""
@@ -60,17 +64,17 @@ class LitmusKernel:
 
     @contextmanager
     def running(self, launch: Launch) -> Iterator[CountTrials]:
-        mark, length = 0 if launch.zeros else MARK, max(launch.shapes).size + LINE
-        hosts = [page_aligned(bytes([byte]) * length) for byte in (mark, mark ^ 0xFF)]
-        rows, marks = _rows(launch, *(locate(host)[0] for host in hosts)), mark * _EVERY_BYTE
+        length = max(launch.shapes).size + LINE
+        hosts = [page_aligned(bytes([byte]) * length) for byte in (launch.mark, launch.mark ^ 0xFF)]
+        rows = _rows(launch, *(locate(host)[0] for host in hosts))
         self._table.write(rows.tobytes())
         self._scratch.write(bytes(8))
         self._command(0)
         memory = self._mailbox.address, self._table.address, 8 * _ROW_WORDS, self._scratch.address, self._scratch.size
-        blocks = 1 + _BUSY_BLOCKS * launch.busy
+        blocks, marks = 1 + _BUSY_BLOCKS * launch.busy, launch.mark * _EVERY_BYTE
         self._stream.launch(self._kernel, blocks, _THREADS, launch.trial.kind, marks, *memory, int(_LIFETIME * 1e9))
         try:
-            yield partial(self._count, launch, rows, marks)
+            yield partial(self._count, launch, rows)
         finally:
             self._command(STOP)
             self._stream.wait()
@@ -81,13 +85,7 @@ class LitmusKernel:
         _native.move(self._mailbox.address, locate(words)[0], len(words), 8)
 
     def _count(
-        self,
-        launch: Launch,
-        rows: "array[int]",
-        marks: int,
-        routes: Sequence[Route],
-        chosen: Sequence[int],
-        seconds: float,
+        self, launch: Launch, rows: "array[int]", routes: Sequence[Route], chosen: Sequence[int], seconds: float
     ) -> list[Count]:
         """The kernel also gives up on a write if this process is stopped before making it, but not every time."""
         trial, write, read = launch.trial, self._controls.plain(WRITE), self._controls.plain(READ)
@@ -95,7 +93,7 @@ class LitmusKernel:
         counts = array("Q", bytes(16 * len(routes) * len(chosen)))
         for _ in range(_TRIES):
             status, self._sequence = _litmus.trials(
-                (trial.kind, trial.call == WRITE, trial.in_one_copy, marks),
+                (trial.kind, trial.call == WRITE, trial.in_one_copy, launch.mark * _EVERY_BYTE),
                 (table.buffer_info()[0], len(routes), len(launch.earlier)),
                 (rows.buffer_info()[0], *indexes.buffer_info()),
                 counts.buffer_info()[0],

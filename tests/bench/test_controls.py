@@ -231,8 +231,8 @@ def test_a_rare_stale_read_behind_the_librarys_own_fence_is_noted(tmp_path):
     (tmp_path / "weak.py").write_text(
         "from pytest_gdrcopy.bench.litmus_kernel import LitmusKernel\n"
         "count = LitmusKernel._count\n"
-        "def one_stale(self, launch, rows, marks, routes, *rest):\n"
-        "    found = count(self, launch, rows, marks, routes, *rest)\n"
+        "def one_stale(self, launch, rows, routes, *rest):\n"
+        "    found = count(self, launch, rows, routes, *rest)\n"
         "    found[-1].wrong[launch.shapes[0]] += len(routes) > 2\n"
         "    return found\n"
         "LitmusKernel._count = one_stale\n"
