@@ -95,7 +95,7 @@ class Litmus:
         """A fault may show at few shapes, or seldom. Those are tried afresh for as long as it keeps showing."""
         tally, plain, ours = self._tally, Count(), Count()
         for look in range(_MOST_LOOKS):
-            if tally.excuses(route, ours):
+            if tally.excuses(route, ours, plain):
                 break
             if tally.worse or ours.total - 2 * plain.total < look // (2 if tally.trial.is_timed else 16):
                 break

@@ -65,18 +65,21 @@ class Tally:
             f"{self.control} did by a loop {self.trial.control}{blind}"
         )
 
-    def excuses(self, route: Route, ours: Count) -> bool:
+    def excuses(self, route: Route, ours: Count, plain: Count) -> bool:
         """On x86-64 the library's read fence is lfence, which can leave a line that was read ahead in a load buffer.
 
-        Within one copy nothing is fenced, so only a copy that runs the other way counts.
+        Within one copy nothing is fenced, so only a copy that runs the other way counts, and only at a size whose
+        order the CPU has always kept for the loop.
         """
         if self.trial.in_one_copy:
-            return ours.total < _BACKWARDS * ours.copies
+            reordered = {shape.size for shape in self.plain.wrong + plain.wrong}
+            return sum(n for shape, n in ours.wrong.items() if shape.size not in reordered) < _BACKWARDS * ours.copies
         return self.trial.kind is Kind.READ_ORDER and route.orders_reads and ours.total < _WEAK_FENCE * ours.copies
 
     def convict(self, route: Route, ours: Count, plain: Count) -> None:
         """Set `worse` if these counts, which may cover only a few shapes, differ by more than chance."""
-        if not self.excuses(route, ours) and beyond_chance(ours.total, plain.total, 4 if self.trial.is_timed else 3):
+        deviations = 4 if self.trial.is_timed else 3
+        if not self.excuses(route, ours, plain) and beyond_chance(ours.total, plain.total, deviations):
             wrong = self.library[route].wrong - self.plain.wrong or ours.wrong
             most = max(wrong.values())
             often = [shape for shape, count in wrong.items() if count > 1 or most < 4]
