@@ -13,8 +13,8 @@ from pytest_gdrcopy.bench.litmus_kernel import Flag, NeverSeen
 from pytest_gdrcopy.bench.pingpong import NoAnswer
 from pytest_gdrcopy.bench.shapes import Shape
 from pytest_gdrcopy.bench.tally import Tally, Trial
-from pytest_gdrcopy.case.markers import Requirement, requires
-from pytest_gdrcopy.case.requirements import WRITE_COMBINED, X86, room
+from pytest_gdrcopy.case.markers import requires
+from pytest_gdrcopy.case.requirements import OWN_ROUTINES, room
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.cuda.kernels import KernelUnavailable, open_stream
@@ -27,10 +27,6 @@ from .support import mapped, mapped_anew, release_others
 Record = Callable[[str], None]
 ROOM = GPU_BLOCK + GPU_PAGE  # for the shapes. The flags, and the neighbours of the last shapes, come after it
 with_room = requires(room(2 * GPU_BLOCK))
-OWN_ROUTINES = Requirement(
-    "write-combined mappings, and off x86-64 libgdrapi 2.6: elsewhere a copy is memcpy, and may have no store fence",
-    lambda t: WRITE_COMBINED.holds(t) and (X86.holds(t) or t.library_at_least("2.6")),
-)
 _SAMPLE_SHARE, _LARGEST_SAMPLE = 1 / 3, 100
 
 

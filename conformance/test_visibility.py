@@ -16,7 +16,7 @@ from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.tally import Trial
 from pytest_gdrcopy.bench.timing import copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
-from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
+from pytest_gdrcopy.case.requirements import OWN_ENDS, OWN_ROUTINES
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Allocator, Device
 from pytest_gdrcopy.cuda.kernels import Kind, open_stream
@@ -28,7 +28,6 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import Code, Defect
 
 from .kernels import (
-    OWN_ROUTINES,
     ROOM,
     assert_no_worse,
     beside_a_kernel,
@@ -177,7 +176,7 @@ def test_a_read_after_a_flag_shows_the_data(_controls: Controls, _search: Search
 
 @with_room
 @searches(0.125)
-@requires(library("2.6"), WRITE_COMBINED)  # elsewhere it is memcpy's choice
+@requires(OWN_ENDS)
 @pytest.mark.parametrize(
     ("call", "kind", "code"),
     [(WRITE, Kind.WRITE_ORDER, VisibilityCode.OUT_OF_ORDER), (READ, Kind.READ_ORDER, VisibilityCode.STALE_READS)],

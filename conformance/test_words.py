@@ -15,7 +15,7 @@ from pytest_gdrcopy.bench.shapes import LINE, Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.tally import Trial
 from pytest_gdrcopy.bench.timing import Waiting, copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
-from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
+from pytest_gdrcopy.case.requirements import OWN_ENDS, OWN_ROUTINES
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.cuda.kernels import Kind
@@ -25,7 +25,7 @@ from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import Defect
 
-from .kernels import OWN_ROUTINES, ROOM, assert_no_worse, beside_a_kernel, needing_a_kernel, with_room
+from .kernels import ROOM, assert_no_worse, beside_a_kernel, needing_a_kernel, with_room
 from .support import mapped, quick
 
 pytestmark = [searches(0.25), with_room]
@@ -75,7 +75,7 @@ def test_aligned_words_stay_whole(
     assert_no_worse(_controls, tally, VisibilityCode.TORN_WORDS, VisibilityCode.PLATFORM_TEARS)
 
 
-@requires(library("2.6"), WRITE_COMBINED)  # elsewhere memcpy moves the ends, and may tear them
+@requires(OWN_ENDS)
 @pytest.mark.parametrize("trial", [WORD_WRITES, WORD_READS], ids=["write", "read"])
 def test_words_stay_whole_in_a_ragged_copy(
     _controls: Controls, _search: Search, gpu: Device, gdr: Connection, trial: Trial

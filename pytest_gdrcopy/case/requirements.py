@@ -20,6 +20,14 @@ NOT_COHERENT = Requirement("a PCIe platform", lambda t: "coherent" not in t.gpu.
 CACHED_MAPPINGS = Requirement("a GPU that is mapped cached", lambda t: t.flavor.mapping_type == "cache")
 WRITE_COMBINED = Requirement("write-combined mappings", lambda t: t.flavor.mapping_type == "wc")
 X86 = Requirement("an x86-64 host", lambda t: t.node.architecture == "x86_64")
+OWN_ROUTINES = Requirement(
+    "write-combined mappings, and off x86-64 libgdrapi 2.6: elsewhere a copy is memcpy, and may have no store fence",
+    lambda t: WRITE_COMBINED.holds(t) and (X86.holds(t) or t.library_at_least("2.6")),
+)
+OWN_ENDS = Requirement(
+    "write-combined mappings and the routines of libgdrapi 2.6: elsewhere memcpy moves a copy's ends, in any order",
+    lambda t: WRITE_COMBINED.holds(t) and t.library_at_least("2.6") and not _has_older_routines(t),
+)
 FORCE_PCIE = Requirement(
     "force-PCIe: the attribute, a coherent platform, compute capability 10 and no MIG",
     lambda t: (
@@ -45,6 +53,11 @@ _IMPLIED_BY = {"SSE": ["SSE4_1"], "AVX": ["AVX2"], "NEON": ["ST64B"], "LS64": ["
 
 def _has_fabric_handles(target: Target) -> bool:
     return target.node.imex is not None and "fabric-handles" in target.gpu.features
+
+
+def _has_older_routines(target: Target) -> bool:
+    """They give every write to the AVX routine, which passes one that is narrower than its stores on to memcpy."""
+    return target.node.library is not None and target.node.library.routines.get("write 16") == "AVX"
 
 
 def _check_version(version: str) -> None:

@@ -14,6 +14,7 @@ from pytest_gdrcopy.bench.analysis import analyse
 from pytest_gdrcopy.bench.routes import Flaw, Route
 from pytest_gdrcopy.bench.shapes import Shape, describe, large_shapes, small_shapes
 from pytest_gdrcopy.bench.tally import Count, Tally, Trial
+from pytest_gdrcopy.case.requirements import OWN_ENDS
 from pytest_gdrcopy.case.target import Target
 from pytest_gdrcopy.cuda.kernels import Kind
 from pytest_gdrcopy.native import _plain
@@ -181,7 +182,7 @@ def test_a_read_fence_as_weak_as_upstreams_is_not_a_failure(orders_reads, wrong,
     ids=["the loop did before", "the loop does too", "the loop never does", "the loop does at another size"],
 )
 def test_a_size_that_the_cpu_reorders_is_not_held_against_the_library(earlier, now, fails):
-    """An EPYC lets a ragged tail overtake the streaming stores before it, in up to 70% of a healthy library's copies."""
+    """An EPYC lets a ragged tail overtake the streaming stores before it, in most of a healthy library's copies."""
 
     def by_the_loop(size):
         return Count(184, Counter({Shape(size, 64): 24} if size else {}))
@@ -191,6 +192,18 @@ def test_a_size_that_the_cpu_reorders_is_not_held_against_the_library(earlier, n
     tally = Tally(trial, by_the_loop(earlier), {route: count}, tried={Shape(4104)})
     tally.convict(route, count, by_the_loop(now))
     assert bool(tally.worse) == fails
+
+
+@pytest.mark.parametrize(
+    ("version", "narrow_writes", "held"),
+    [("2.6", "SSE4_1", True), ("2.7", None, True), ("2.6", "AVX", False), ("2.5", None, False)],
+    ids=["its own routines", "a silent log", "the routines of 2.4.4", "an older release"],
+)
+def test_a_library_is_held_to_a_copys_ends_unless_it_is_known_to_leave_them_to_memcpy(version, narrow_writes, held):
+    target = controls_for().target
+    target.flavor.library_version = version
+    target.node.library = LibraryFacts("", version, routines={"write 16": narrow_writes} if narrow_writes else {})
+    assert OWN_ENDS.holds(target) == held
 
 
 CASES = "conformance/test_speed.py", "conformance/test_visibility.py", "conformance/test_words.py"
