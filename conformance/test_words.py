@@ -6,7 +6,7 @@ from itertools import cycle
 
 import pytest
 
-from pytest_gdrcopy.base.units import GPU_PAGE, KIB
+from pytest_gdrcopy.base.units import GPU_PAGE, KIB, MIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.counters import words_stored_to
 from pytest_gdrcopy.bench.passes import Stopwatch
@@ -61,7 +61,8 @@ def with_neighbours(controls: Controls, seed: int) -> list[Shape]:
     shapes = (
         sample_shapes(ROOM, seed) if controls.is_quick else placed(sizes, [(at, 0) for at in alignments], ROOM, seed)
     )
-    return [shape._replace(offset=shape.offset + 4096) for shape in shapes + large(seed)]
+    huge = [] if controls.is_quick else placed([MIB + 36], [(8, 0)], ROOM, seed)
+    return [shape._replace(offset=shape.offset + 4096) for shape in shapes + large(seed) + huge]
 
 
 @quick

@@ -122,7 +122,7 @@ def _rows(launch: Launch, host: int, other_host: int) -> "array[int]":
     """One `struct shape` for each."""
     trial, mapping, rows = launch.trial, launch.mapping, array("Q")
     handle, on_cpu, on_gpu = mapping.pin.handle, mapping.address, mapping.pin.address
-    places = [_place_of(flag) for flag in launch.flags]
+    places = [_place_of(flag) for flag in ([_end_of_a_burst(mapping)] if trial.is_a_burst else launch.flags)]
     for number, (size, offset, host_offset) in enumerate(launch.shapes):
         start, end = _watched(trial.kind, offset, offset + size)
         check_range(start, max(end, offset + size) - start, mapping.size - LINE, "a mapping")
@@ -134,6 +134,10 @@ def _rows(launch: Launch, host: int, other_host: int) -> "array[int]":
         rows.extend((on_gpu + start, end - start, flag_on_gpu, handle, on_cpu + offset, size))
         rows.extend((*flag, host + host_offset, other_host + host_offset, offset))
     return rows
+
+
+def _end_of_a_burst(mapping: Mapping) -> Flag:
+    return Flag(mapping, mapping.size - 4 * LINE, 1)
 
 
 def _watched(kind: Kind, start: int, end: int) -> tuple[int, int]:

@@ -28,6 +28,11 @@ class Trial(NamedTuple):
         """Noise alone makes a copy late now and then. In the other trials, a sound platform shows nothing at all."""
         return self.kind is Kind.ARRIVAL
 
+    @property
+    def is_a_burst(self) -> bool:
+        """The CPU copies again and again while the kernel works on the same memory."""
+        return self.kind in (Kind.NEIGHBOURS, Kind.WORD_WRITES, Kind.WORD_READS)
+
 
 @dataclass
 class Count:

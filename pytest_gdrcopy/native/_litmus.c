@@ -4,7 +4,7 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
+enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, BURST_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
 
 /* These two are arrays that bench/litmus_kernel.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -223,19 +223,26 @@ static int try_one_read(struct run *run, const struct route *r, const struct sha
     return await(run, &run->mailbox->answer, run->timeout);
 }
 
-/* Copies again and again while the kernel works on the same memory. All that goes wrong meanwhile counts once. */
+/* Copies again and again while the kernel works on the same memory, which it does until the flag that follows them.
+   All that goes wrong meanwhile counts once. */
 static int try_burst(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     TRY(command(run, index));
     const u64 most = run->kind == NEIGHBOURS ? 32 : 128; /* a flood of writes would only slow the kernel down */
+    const uint64_t end = now() + BURST_NS;
+    u64 turn = 0;
     int torn = 0;
-    for (u64 turn = 1; turn <= most && !shows(run, &run->mailbox->answer); turn++, count->copies++) {
-        TRY(run->writing ? put(run, r, &s->data, turn & 1 ? s->other_host : s->host) : get(r, &s->data, s->host));
+    do {
+        TRY(run->writing ? put(run, r, &s->data, turn & 1 ? s->host : s->other_host) : get(r, &s->data, s->host));
         if (!run->writing) FENCE();
         if (run->kind == WORD_READS) torn |= has_a_torn_word((uint8_t *)s->host, &s->data);
-    }
+    } while (++turn < most && now() < end);
+    if (run->writing) TRY(read_back(run, &s->data));
+    TRY(put(run, &run->plain_write, &s->flag, (u64)&run->marks));
     TRY(await(run, &run->mailbox->answer, run->timeout));
+    if (run->mailbox->answer >> 32 == NEVER_SAW) return GAVE_UP;
+    count->copies += turn;
     count->wrong += torn || run->mailbox->answer >> 32;
-    return read_back(run, &s->data);
+    return 0;
 }
 
 /* Whole passes over the chosen shapes, each by every route in turn, so that all routes meet the same disturbances. */

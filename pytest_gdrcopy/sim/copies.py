@@ -134,6 +134,11 @@ class Copier:
             self.bus.flush()
             ctypes.memmove(ctypes.addressof(word) + to % 8, source, size)
             yield to - to % 8, ctypes.addressof(word), 8
+        elif SpeedFault.LONG_WRITES_ARE_WIDENED in faults and writing and size > 256 * KIB:
+            yield to, source, size
+            word = ctypes.create_string_buffer(ctypes.string_at(to + size, 8))
+            self.bus.flush()
+            yield to + size, ctypes.addressof(word), 8
         elif SpeedFault.COPIES_RUN_BACKWARDS in faults and size >= 8 * KIB:
             yield from ((to + size // 2, source + size // 2, size - size // 2), (to, source, size // 2))
         elif SpeedFault.WRITES_TOUCH_THE_PAGE in faults and writing and to % 4096 >= 8:

@@ -8,7 +8,7 @@ from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind
 from .resident import RUNNING, Locate
 
 _READY, _ANSWER, _NEVER_SAW = 16, 32, 0xFFFF
-_BURST, _PATIENCE = 3, 48  # in steps
+_PATIENCE = 48  # in steps
 Spans = list[tuple[int, int]]
 
 
@@ -66,7 +66,7 @@ class Litmus:
         _fill([(flag, 1)] if flag else [], self._cleared)
         self._mailbox[_READY] = number
         if kind > Kind.ONCE:
-            return (yield from self._burst(spans))
+            return (yield from self._burst(spans, flag))
         for _ in range(_PATIENCE):
             yield
             if _holds([(flag, 1)] if flag else spans, self._mark):
@@ -75,9 +75,9 @@ class Litmus:
                 return wrong
         return _NEVER_SAW
 
-    def _burst(self, spans: Spans) -> Generator[None, None, int]:
+    def _burst(self, spans: Spans, flag: int) -> Generator[None, None, int]:
         wrong = False
-        for step in range(_BURST):
+        for step in range(_PATIENCE):
             yield
             if self._kind is Kind.NEIGHBOURS:
                 wrong |= not _holds(spans, self._cleared + step)
@@ -86,7 +86,9 @@ class Litmus:
                 wrong |= any(_has_a_torn_word(*span) for span in spans)
             else:
                 _fill(spans, self._mark if step % 2 else self._mark ^ 0xFF)
-        return wrong
+            if _holds([(flag, 1)], self._mark):
+                return wrong
+        return _NEVER_SAW
 
 
 def _fill(spans: Spans, value: int) -> None:

@@ -48,5 +48,6 @@ class SpeedFault(Fault):
     MIDDLE_TEARS = _private("middle-tears", "a copy of 4104 bytes is split at its middle")
     RAGGED_ENDS_TEAR = _private("ragged-ends-tear", "a copy of 12 bytes is made as two of 6", _IDLE_ON_PCIE)
     WRITES_ARE_WIDENED = _private("writes-are-widened", "a write of part of a word reads the word, and writes it all")
+    LONG_WRITES_ARE_WIDENED = _private("long-writes-are-widened", "a write of over 256 KiB stores the next word again")
     WRITES_TOUCH_THE_PAGE = _private("writes-touch-the-page", "a write stores its page's first word again")
     WRITES_TWICE = _private("writes-twice", "the library makes each write twice")

@@ -46,6 +46,7 @@ AIMS = [
     Aim("flags-are-held", "persistent", "late-writes", "test_a_flag_after_data_arrives_promptly"),
     Aim("torn-words", "persistent", "torn-words", "test_aligned_words_stay_whole"),
     Aim("writes-are-widened", "persistent", "stray-writes", "test_a_write_leaves_its_neighbours_alone"),
+    Aim("long-writes-are-widened", "persistent", "stray-writes", "test_a_write_leaves_its_neighbours_alone"),
     Aim("writes-twice", "persistent", "stray-writes", "test_a_write_arrives_once"),
     Aim(
         "write-loses-the-tail",
