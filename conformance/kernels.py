@@ -17,7 +17,7 @@ from pytest_gdrcopy.case.markers import requires
 from pytest_gdrcopy.case.requirements import OWN_ROUTINES, room
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Buffer, Device
-from pytest_gdrcopy.cuda.kernels import KernelUnavailable, open_stream
+from pytest_gdrcopy.cuda.kernels import KernelUnavailable
 from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.findings import Code, Defect
@@ -62,8 +62,8 @@ def beside_a_kernel(
 ) -> Tally:
     """Run the trial in rounds that differ, perhaps also on a GPU that we keep busy. `shapes` takes a seed for each."""
     mapping, tally = mapped(gpu, gdr, size=ROOM + GPU_PAGE).mapping, Tally(trial)
-    with needing_a_kernel(), open_stream(gpu) as stream:
-        litmus = Litmus(controls, gpu, stream, tally)
+    with needing_a_kernel():
+        litmus = Litmus(controls, tally)
         try:
             for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy else 2):
                 round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))

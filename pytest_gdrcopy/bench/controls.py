@@ -8,7 +8,7 @@ import pytest
 from pytest_gdrcopy.base.units import GPU_PAGE, mib_per_second
 from pytest_gdrcopy.case.requirements import routine
 from pytest_gdrcopy.case.target import Target
-from pytest_gdrcopy.host import Host
+from pytest_gdrcopy.isolation.gpu_session import GpuSession
 from pytest_gdrcopy.native.hostmem import locate
 from pytest_gdrcopy.native.processor import Processor
 from pytest_gdrcopy.results.codes.speed import SpeedCode
@@ -27,7 +27,7 @@ _SLOWEST_REAL_CPU = 4096  # MiB/s within its caches
 @dataclass
 class Controls:
     target: Target
-    host: Host
+    session: GpuSession
     processor: Processor
     notes: CaseNotes
 

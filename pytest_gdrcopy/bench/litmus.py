@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pytest_gdrcopy.cuda import Device
-from pytest_gdrcopy.cuda.kernels import Stream
 from pytest_gdrcopy.gdr import CopyFlags, Library, Mapping
 from pytest_gdrcopy.results.figures import WRITE
 
@@ -35,8 +33,8 @@ class Round(NamedTuple):
 class Litmus:
     """One trial, whose rounds all add to one tally."""
 
-    def __init__(self, controls: Controls, gpu: Device, stream: Stream, tally: Tally) -> None:
-        self._controls, self._kernel, self._tally = controls, LitmusKernel(controls, gpu, stream), tally
+    def __init__(self, controls: Controls, tally: Tally) -> None:
+        self._controls, self._kernel, self._tally = controls, LitmusKernel(controls), tally
         self._loop = controls.plain(tally.trial.call)
 
     def run(

@@ -3,12 +3,12 @@
 import sys
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE, round_up
-from pytest_gdrcopy.cuda import Allocator, Device
+from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind, Stream
 from pytest_gdrcopy.gdr import Mapping
 from pytest_gdrcopy.gdr.errors import check_status
@@ -54,12 +54,20 @@ class NeverSeen(Exception):
     """The kernel follows commands in host memory, and does not see even plain stores through the mapping."""
 
 
+def _set_up(gpu: Device) -> tuple[Stream, Any, list[Buffer]]:
+    """Once in a worker, as it takes longer than many a trial."""
+    with ExitStack() as unless_done:
+        stream = Stream(gpu, unless_done)
+        kernel = stream.load_resident("litmus")
+        memory = [gpu.allocate(4096, Allocator.PINNED_HOST), gpu.allocate(4 * GPU_PAGE), gpu.allocate(GPU_BLOCK)]
+        unless_done.pop_all()
+    return stream, kernel, memory
+
+
 class LitmusKernel:
-    def __init__(self, controls: Controls, gpu: Device, stream: Stream) -> None:
-        self._controls, self._stream = controls, stream
-        self._kernel = stream.load_resident("litmus")
-        self._mailbox = gpu.allocate(4096, Allocator.PINNED_HOST)
-        self._table, self._scratch = gpu.allocate(4 * GPU_PAGE, Allocator.PACKED), gpu.allocate(GPU_BLOCK)
+    def __init__(self, controls: Controls) -> None:
+        self._controls = controls
+        self._stream, self._kernel, (self._mailbox, self._table, self._scratch) = controls.session.kept(_set_up)
         self._sequence = 0  # it goes on from launch to launch, so that no flag holds a number that is yet to come
 
     @contextmanager

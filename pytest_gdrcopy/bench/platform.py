@@ -50,7 +50,7 @@ def links_during_a_copy(controls: Controls, buffer: Buffer) -> list[PcieLink]:
     with ThreadPoolExecutor(1) as pool:
         while True:
             buffer.write(data)
-            reading = pool.submit(read_pcie_path, Reader(controls.host, {}), gpu)
+            reading = pool.submit(read_pcie_path, Reader(controls.session.host, {}), gpu)
             while not reading.done():
                 buffer.write(data)
             if not pcie.slow_links(node, gpu, reading.result()) or time.monotonic() > deadline:

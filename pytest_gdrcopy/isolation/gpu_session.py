@@ -1,7 +1,9 @@
-"""One process's hold on a GPU. Contexts and the library stay warm; the rest goes after each case."""
+"""One process's hold on a GPU. Contexts, the library and what is `kept` stay warm; the rest goes after each case."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
+from typing import Any, TypeVar
 
 from pytest_gdrcopy.case.target import Target
 from pytest_gdrcopy.cuda import Device
@@ -9,6 +11,8 @@ from pytest_gdrcopy.gdr import Connection, Library
 from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.host.driverfile import DriverFile
 from pytest_gdrcopy.results.codes.defects import DefectCode
+
+T = TypeVar("T")
 
 
 class GpuSession:
@@ -18,6 +22,7 @@ class GpuSession:
         self._library: Library | None = None
         self._devices: dict[int, Device] = {}
         self._files: list[DriverFile] = []
+        self._kept: dict[object, Any] = {}
 
     @property
     def gpu(self) -> Device:
@@ -40,6 +45,15 @@ class GpuSession:
             safe = DefectCode.USE_AFTER_FREE not in self.target.flavor.defects
             self._library.may_abandon_mappings = safe or self.target.settings.allow_unsafe
         return self._library
+
+    def kept(self, make: Callable[[Device], T]) -> T:
+        """What `make` gave when a case first asked. Its buffers last as long as the process, so none may be pinned."""
+        if make not in self._kept:
+            of_the_case = self.gpu.buffers.copy()
+            self._kept[make] = make(self.gpu)
+            self.gpu.buffers = of_the_case
+        result: T = self._kept[make]
+        return result
 
     def open_driver(self) -> DriverFile:
         self._files.append(DriverFile(self.host, self.host.open_driver()))

@@ -253,6 +253,24 @@ def test_the_standard_level_leaves_out_no_busy_shape_and_no_kind_of_long_write(t
     assert {*long} == {*itertools.product((False, True), repeat=2)}
 
 
+def test_a_worker_sets_the_litmus_kernel_up_once_and_frees_all_else_after_each_case(tmp_path):
+    (tmp_path / "watching.py").write_text(
+        "from pytest_gdrcopy.bench import litmus_kernel\n"
+        "set_up, made = litmus_kernel._set_up, []\n"
+        "def watched(gpu):\n"
+        "    assert not made\n"
+        "    made.extend([list(gpu.buffers), set_up(gpu)])\n"
+        "    return made[1]\n"
+        "litmus_kernel._set_up = watched\n"
+        "def pytest_runtest_call():\n"
+        "    if made:\n"
+        "        assert made[0] and all(buffer.freed for buffer in made[0])\n"
+        "        assert not any(buffer.freed for buffer in made[1][2])\n"
+    )
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "-k", "aligned_words", "-p", "watching", PYTHONPATH=".")
+    assert (result.status, len(result.cases("passed"))) == (0, 2), result
+
+
 def test_what_memcpy_may_do_on_a_cached_mapping_is_a_warning(tmp_path):
     result = run_suite(tmp_path, "--gdr-sim=coherent", "--gdr-fault=writes-twice", "-k", "arrives_once")
     assert (result.status, "platform-tears" in result.codes("warning")) == (0, True), result
