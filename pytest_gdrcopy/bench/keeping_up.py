@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from pytest_gdrcopy.base.units import KIB, format_time
+from pytest_gdrcopy.base.units import KIB, MIB, format_time
 from pytest_gdrcopy.gdr import CopyFlags, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.figures import READ, WRITE
@@ -22,6 +22,7 @@ from .timing import FROM_CACHE_NS
 SLOW_CODES = {WRITE: SpeedCode.SLOW_COPY_ROUTINE, READ: SpeedCode.SLOW_READS}
 SMALL_COPIES_SECONDS = 0.02  # with fewer passes over the shapes, reads that are slow at times go unseen
 _CACHED_ALLOWANCE_NS = 1000, 0.25  # for a call and a byte: the library may bypass a cache that serves the loop
+_BRIEF = {WRITE: MIB, READ: 64 * KIB}  # each takes some 70 us
 _BATCH, _HEATS = 16, 3
 _FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches
 _SHARE_OF_ALL, _SHARE_OF_SUSPECTS = 0.01, 0.25  # of the copies, how many must stall for short stalls to count
@@ -55,7 +56,7 @@ class Heat:
         start, unhurried = time.thread_time(), self._controls.target.settings.level == "extended"
         for shape in (shape for shape in shapes if shape.size > SMALL):
             if time.thread_time() - start < _LARGE_SECONDS or unhurried or self._controls.processor.clock:
-                self._look([shape], passes=2 if self._stopwatch.call == WRITE or shape.size <= 64 * KIB else 1)
+                self._glance_at(shape)
         self.slowness = next(filter(None, (self._look_closer(route, small, seconds) for route in self._pairs)), None)
 
     def assert_kept_up(self, when: str = "") -> None:
@@ -73,15 +74,29 @@ class Heat:
             f"median shape; {ours:,} stalled, and {loops:,} of the loop's"
         )
 
-    def _look(self, shapes: Sequence[Shape], seconds: float = 0, passes: int = 2) -> dict[Shape, list[list[float]]]:
+    def _glance_at(self, shape: Shape) -> None:
+        """One pass will do for a copy that outlasts an interrupt. The loop's long reads all go at one rate."""
+        call, time_ = self._stopwatch.call, self._stopwatch.time
+        if shape.size <= _BRIEF[call]:
+            self._look([shape])
+        elif call == WRITE:
+            self._note(shape, *time_(self._routes, [shape]))
+        else:
+            ((loop,),) = time_(self._routes[:1], [shape._replace(size=_BRIEF[READ])], passes=2)
+            self._note(shape, [[min(loop) * shape.size / _BRIEF[READ]], *time_(self._routes[1:], [shape])[0]])
+
+    def _look(self, shapes: Sequence[Shape], seconds: float = 0) -> dict[Shape, list[list[float]]]:
         """Time these shapes, add that to what is known of them, and return the new times alone."""
-        found = self._stopwatch.time(self._routes, shapes, self._controls.budget(seconds), passes)
+        found = self._stopwatch.time(self._routes, shapes, self._controls.budget(seconds), passes=2)
         for shape, new in zip(shapes, found, strict=True):
-            earlier, allowance = self._times.get(shape), self._allowance.at(shape)
-            loop, *calls = self._times[shape] = list(map(sorted, map(list.__add__, earlier, new) if earlier else new))
-            for own, ours in zip(self._pairs.values(), calls, strict=True):
-                own[shape] = summed_up(ours, loop, allowance)
+            self._note(shape, new)
         return dict(zip(shapes, found, strict=True))
+
+    def _note(self, shape: Shape, new: list[list[float]]) -> None:
+        earlier, allowance = self._times.get(shape), self._allowance.at(shape)
+        loop, *calls = self._times[shape] = list(map(sorted, map(list.__add__, earlier, new) if earlier else new))
+        for own, ours in zip(self._pairs.values(), calls, strict=True):
+            own[shape] = summed_up(ours, loop, allowance)
 
     def _look_closer(self, route: Route, small: list[Shape], seconds: float) -> str | None:
         own, side, deadline = self._pairs[route], self._routes.index(route), time.monotonic() + _MOST_SECONDS
@@ -145,7 +160,7 @@ def against_the_loop(
     for number in range(_HEATS):
         if number:
             move_to(cpus[number * len(cpus) // _HEATS])
-        stopwatch = Stopwatch(controls.processor, call, mapping, mapping.size, circumstances)
+        stopwatch = Stopwatch(controls.processor, call, mapping, max(shapes).size, circumstances)
         heat = Heat(controls, stopwatch, routes, allowance)
         heat.run(shapes, seconds)
         if not heat.slowness:

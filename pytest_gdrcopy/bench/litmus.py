@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from pytest_gdrcopy.base.units import KIB
 from pytest_gdrcopy.gdr import CopyFlags, Library, Mapping
-from pytest_gdrcopy.results.figures import WRITE
+from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .controls import Controls
 from .cpus import on_a_new_thread, usable_cpus
@@ -16,7 +17,7 @@ from .shapes import LINE, Shape
 from .tally import Count, Tally
 
 _UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
-_CONTROL_SECONDS = 0.001, 0.003, 0.008  # it goes on until its flaw has shown
+_CONTROL_SECONDS = 0.0003, 0.001, 0.003, 0.008  # it goes on until its flaw has shown
 _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 100, 0.004
 
 
@@ -59,18 +60,25 @@ class Litmus:
             return None
         stopwatch = Stopwatch(self._controls.processor, WRITE, mapping, LINE, Circumstances(History.THE_OPPOSITE))
         routes = default_calls(mapping.pin.connection.library, WRITE)
-        return partial(stopwatch.time, routes, [Shape(24, mapping.size - LINE)], passes=200)
+        return partial(stopwatch.time, routes, [Shape(24, mapping.size - LINE)], passes=60)
 
     def _routes(self, library: Library, round_: Round) -> list[Route]:
         trial = self._tally.trial
-        routes = (default_calls if round_.is_a_sample else fenced_calls)(library, trial.call)
-        if round_.unusual:
-            return routes + routine_calls(library, trial.call, self._controls.routines(trial.call))
-        if routes[-1].fence and trial.flaw is Flaw.UNFENCED:  # the library's fence must mend what the control lacks
+        routes = fenced_calls(library, trial.call)
+        fences = [route for route in routes if route.fence]
+        if fences and trial.flaw is Flaw.UNFENCED:  # the library's fence must mend what the control lacks
             stores, name = self._loop.spoiled(Flaw.UNFENCED), "plain stores and gdr_copy_fence"
-            fence = routes[-1].fence
-            routes.append(stores._replace(name=name, fence=fence, fence_flags=CopyFlags.WRITE_FENCE, flaw=Flaw.NONE))
-        return routes
+            fence = fences[0].fence
+            fences.append(stores._replace(name=name, fence=fence, fence_flags=CopyFlags.WRITE_FENCE, flaw=Flaw.NONE))
+        # These differ from the first only in a call that is told nothing of the copy, so one round's shapes will do.
+        other_fences = [] if trial.is_a_burst else fences[1:]
+        routes = [route for route in routes if route not in fences[1:]]
+        if not round_.unusual:
+            return routes + other_fences * self._controls.is_quick
+        routines = routine_calls(library, trial.call, self._controls.routines(trial.call))
+        if trial.call == READ:  # a lone routine leaves an unaligned read to 8-byte loads, each a trip to the GPU
+            routines = [route._replace(longest_unaligned=KIB) for route in routines]
+        return (default_calls(library, trial.call) if round_.is_a_sample else routes) + other_fences + routines
 
     def _show_the_flaw(self, count: CountTrials, chosen: Sequence[int]) -> None:
         control, spoiled = self._tally.control, self._loop.spoiled(self._tally.trial.flaw)

@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from mmap import PAGESIZE
 from typing import Any, NamedTuple
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE, round_up
@@ -13,7 +14,7 @@ from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind, Stream
 from pytest_gdrcopy.gdr import Mapping
 from pytest_gdrcopy.gdr.errors import check_status
 from pytest_gdrcopy.native import _litmus, _native
-from pytest_gdrcopy.native.hostmem import check_range, locate, page_aligned
+from pytest_gdrcopy.native.hostmem import check_range, locate
 from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .controls import Controls
@@ -73,8 +74,8 @@ class LitmusKernel:
     @contextmanager
     def running(self, launch: Launch) -> Iterator[CountTrials]:
         length = max(launch.shapes).size + LINE
-        hosts = [page_aligned(bytes([byte]) * length) for byte in (launch.mark, launch.mark ^ 0xFF)]
-        rows = _rows(launch, *(locate(host)[0] for host in hosts))
+        hosts = [bytearray([byte]) * (length + PAGESIZE) for byte in (launch.mark, launch.mark ^ 0xFF)]
+        rows = _rows(launch, *(round_up(locate(host)[0], PAGESIZE) for host in hosts))
         self._table.write(rows.tobytes())
         self._scratch.write(bytes(8))
         self._command(0)

@@ -44,6 +44,8 @@ class Stalls(NamedTuple):
 def summed_up(ours: list[float], loop: list[float], allowance: float) -> Pairs:
     """Both lists are sorted. A stall is measured against its own side's usual time, so that jitter favours neither."""
     n = len(ours)
+    if max(ours[-1], loop[-1]) <= _limit(loop[0], allowance):  # as at most shapes: no time is near any limit
+        return Pairs(n, ours[n // 2], loop[n // 2], 0, (0, 0), (0, 0), ours[-1])
     limit, loops_limit = _limit(loop[3 * n // 4], allowance), _limit(loop[n // 16], allowance)
     our_limit = max(_limit(ours[n // 16], allowance), loops_limit)
     return Pairs(

@@ -44,6 +44,7 @@ class Route(NamedTuple):
     flaw: Flaw = Flaw.NONE
     then: int = 0  # a plain loop that follows each timed write with a flag, in the mapping's first word
     fence_between: bool = False  # ours, before that flag
+    longest_unaligned: int = 0  # if not 0, trials give it no longer copy that starts inside a cache line
 
     def spoiled(self, flaw: Flaw) -> "Route":
         return self._replace(flaw=flaw, flags=self.flags & ~_plain.FENCED if flaw is Flaw.UNFENCED else self.flags)

@@ -40,9 +40,10 @@ def placed(sizes: Iterable[int], alignments: Sequence[Alignment], length: int, s
     for size in sizes:
         last = (length - size) // LINE * LINE - LINE
         places = [at for at in (0, 4096 - LINE, GPU_PAGE - LINE, GPU_PAGE, GPU_BLOCK - LINE, last) if 0 <= at <= last]
-        for offset, host_offset in alignments if places else ():
-            at = chance.choice([*places, 0, int(chance.random() * last) // LINE * LINE])
-            shapes.append(Shape(size, at + offset, host_offset))
+        starts = chance.choices([*places, 0, None], k=len(alignments)) if places else ()
+        for at, (offset, host_offset) in zip(starts, alignments, strict=False):
+            start = int(chance.random() * last) // LINE * LINE if at is None else at
+            shapes.append(Shape(size, start + offset, host_offset))
     return shapes
 
 

@@ -74,7 +74,7 @@ def sample(loop: Loop, seconds: float, *, least: int = 1, most: int = 0, batch: 
     most = max(least, most or min(_MOST_SAMPLES, int(seconds * _SAMPLES_A_SECOND)))
     samples = array("Q", bytes(8 * most * width))
     taken = loop((samples.buffer_info()[0], least, most, int(seconds * 1e9), batch))
-    return [time or 1 for time in samples[: taken * width]]  # a coarse clock may not have moved
+    return list(samples[: taken * width])
 
 
 @functools.cache

@@ -4,7 +4,8 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, BURST_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
+enum { LINE = 64, EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
+enum { BURST_NS = 10000, LONGEST_BURST = 40 }; /* more writes would only queue up on the link */
 
 /* These two are arrays that bench/litmus_kernel.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -120,6 +121,12 @@ static int command(struct run *run, u64 index) {
 
 static inline int is_watched(u64 index, u64 count) { return index < EDGE || index + EDGE >= count; }
 
+static int get_edges(const struct run *run, const struct place *p, u64 host) {
+    if (p->size <= 2 * EDGE) return get(&run->plain_read, p, host);
+    TRY(get(&run->plain_read, &(struct place){p->handle, p->address, EDGE}, host));
+    return get(&run->plain_read, &(struct place){p->handle, p->address + p->size - EDGE, EDGE}, host + p->size - EDGE);
+}
+
 static int edges_differ(const uint8_t *bytes, u64 size, uint8_t value) {
     for (u64 at = 0; at < size; at = is_watched(at + 1, size) ? at + 1 : size - EDGE)
         if (bytes[at] != value) return 1;
@@ -174,7 +181,7 @@ static int try_delivery(struct run *run, const struct route *r, const struct sha
         return 0; /* we wrote it again ourselves */
     } else {
         FENCE();
-        TRY(get(&run->plain_read, &s->data, s->other_host));
+        TRY(get_edges(run, &s->data, s->other_host));
         count->wrong += edges_differ((uint8_t *)s->other_host, s->data.size, run->marks ^ CLEARED);
     }
     count->copies++;
@@ -227,7 +234,6 @@ static int try_one_read(struct run *run, const struct route *r, const struct sha
    All that goes wrong meanwhile counts once. */
 static int try_burst(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     TRY(command(run, index));
-    const u64 most = run->kind == NEIGHBOURS ? 32 : 128; /* a flood of writes would only slow the kernel down */
     const uint64_t end = now() + BURST_NS;
     u64 turn = 0;
     int torn = 0;
@@ -235,7 +241,7 @@ static int try_burst(struct run *run, const struct route *r, const struct shape 
         TRY(run->writing ? put(run, r, &s->data, turn & 1 ? s->host : s->other_host) : get(r, &s->data, s->host));
         if (!run->writing) FENCE();
         if (run->kind == WORD_READS) torn |= has_a_torn_word((uint8_t *)s->host, &s->data);
-    } while (++turn < most && now() < end);
+    } while (++turn < LONGEST_BURST && now() < end);
     if (run->writing) TRY(read_back(run, &s->data));
     TRY(put(run, &run->plain_write, &s->flag, (u64)&run->marks));
     TRY(await(run, &run->mailbox->answer, run->timeout));
@@ -245,20 +251,19 @@ static int try_burst(struct run *run, const struct route *r, const struct shape 
     return 0;
 }
 
-/* Whole passes over the chosen shapes, each by every route in turn, so that all routes meet the same disturbances. */
+/* The chosen shapes, and round again until the time is up. The routes take turns, so all meet the same disturbances. */
 static int run_trials(void *argument) {
     struct run *run = argument;
     const uint64_t end = now() + run->budget;
     const __auto_type try = run->kind <= ONCE ? try_delivery : run->kind != READ_ORDER ? try_burst : run->in_one_copy ? try_one_read : try_read_order;
-    u64 pass = 0;
-    do {
-        for (u64 at = 0; at < run->shape_count; at++)
-            for (u64 turn = 0; turn < run->route_count; turn++) {
-                const u64 index = run->chosen[at], route = (turn + at + pass) % run->route_count;
-                TRY(try(run, &run->routes[route], &run->shapes[index], index, &run->counts[at * run->route_count + route]));
-            }
-        pass++;
-    } while (now() < end);
+    for (u64 step = 0; step < run->shape_count || (run->shape_count && now() < end); step++)
+        for (u64 turn = 0; turn < run->route_count; turn++) {
+            const u64 at = step % run->shape_count, route = (turn + at + step / run->shape_count) % run->route_count;
+            const struct route *r = &run->routes[route];
+            const struct shape *s = &run->shapes[run->chosen[at]];
+            if (r->longest_unaligned && s->data.size > r->longest_unaligned && s->data.address % LINE) continue;
+            TRY(try(run, r, s, run->chosen[at], &run->counts[at * run->route_count + route]));
+        }
     return 0;
 }
 

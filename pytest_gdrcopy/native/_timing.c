@@ -21,6 +21,9 @@ static inline int wants_more(const struct clocking *k, uint64_t elapsed) {
     return k->taken < k->most && (k->taken < k->least || elapsed < k->budget);
 }
 
+/* A coarse clock may not have moved, and times are divided by. */
+static inline uint64_t between(uint64_t start, uint64_t end) { return end > start ? end - start : 1; }
+
 /* Reading x86's clock waits for earlier loads by itself. */
 #if defined(__x86_64__)
 #define AWAIT_LOADS() __asm__ volatile("" ::: "memory")
@@ -61,7 +64,7 @@ static inline int time_batch(const struct copy c, u64 batch, int waiting, uint64
     for (u64 i = 0; i < batch; i++) TRY(any_copy(&c));
     if (waiting == FOR_LOADS) AWAIT_LOADS();
     if (waiting == FOR_ALL) FENCE();
-    *sample = (*end = now()) - start;
+    *sample = between(start, *end = now());
     return 0;
 }
 
@@ -107,7 +110,7 @@ static inline int time_span(const struct table_loop *l, const struct route *r, c
         if (r->then) TRY(copy_by(r->then, FENCED, 1, &(struct place){0, s->place.address - s->room, 8}, s->host));
     }
     FENCE();
-    *sample = (clock ? *clock : now()) - start;
+    *sample = between(start, clock ? *clock : now());
     return 0;
 }
 
@@ -141,7 +144,7 @@ struct api_loop { struct clocking k; u64 functions[STEPS], connection, address, 
     do {                                                   \
         uint64_t start = now();                            \
         int status = call;                                 \
-        row[which] = (end = now()) - start;                \
+        row[which] = between(start, end = now());          \
         if (status && !error) error = status, l->step = which; \
     } while (0)
 
@@ -225,7 +228,7 @@ static int run_pings(void *argument) {
             if (error) return error;
         }
         end = now();
-        l->k.samples[l->k.taken++] = end - start;
+        l->k.samples[l->k.taken++] = between(start, end);
     }
     return 0;
 }
