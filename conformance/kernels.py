@@ -22,7 +22,7 @@ from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.findings import Code, Defect
 
-from .support import mapped, mapped_anew, release_others
+from .support import mapped, mapped_anew, mapped_long, release_others
 
 Record = Callable[[str], None]
 ROOM = GPU_BLOCK + GPU_PAGE  # for the shapes. The flags, and the neighbours of the last shapes, come after it
@@ -61,7 +61,7 @@ def beside_a_kernel(
     also_busy: bool = False,
 ) -> Tally:
     """Run the trial in rounds that differ, perhaps also on a GPU that we keep busy. `shapes` takes a seed for each."""
-    mapping, tally = mapped(gpu, gdr, size=ROOM + GPU_PAGE).mapping, Tally(trial)
+    (_, mapping), tally = mapped_long(gpu, gdr, ROOM + GPU_PAGE), Tally(trial)
     with needing_a_kernel():
         litmus = Litmus(controls, tally)
         try:

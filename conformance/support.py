@@ -10,10 +10,11 @@ from typing import NamedTuple, TypeVar
 import pytest
 
 from pytest_gdrcopy.base.units import GPU_BLOCK, GPU_PAGE
-from pytest_gdrcopy.case.patterns import difference, pattern
+from pytest_gdrcopy.case.patterns import PERIOD, difference, pattern
 from pytest_gdrcopy.case.target import Target
 from pytest_gdrcopy.cuda import Allocator, Buffer, Device
 from pytest_gdrcopy.gdr import Connection, GdrError, Mapping, MappingType, Pin, PinFlags
+from pytest_gdrcopy.gdr.access import probe
 from pytest_gdrcopy.native.hostmem import Bytes
 from pytest_gdrcopy.results.codes.cases import CaseCode
 from pytest_gdrcopy.results.findings import Code, Defect
@@ -66,6 +67,21 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
     result = Mapped(buffer, pin, pin.map(), content)
     control_shows(result.mapping, content)
     return result
+
+
+def mapped_long(gpu: Device, gdr: Connection, size: int) -> tuple[Buffer, Mapping]:
+    """As `mapped`, but quick for mebibytes: the GPU repeats the content, and the control samples each GPU page."""
+    buffer, start, done = gpu.allocate(size), next(_starts), PERIOD
+    buffer.write(pattern(PERIOD, start=start))
+    while done < size:
+        gpu.call("cuMemcpy", buffer.address + done, buffer.address, min(done, size - done))
+        done *= 2
+    gpu.call("cuCtxSynchronize")
+    mapping = gdr.pin(buffer).map()
+    words = probe(mapping.address, size, GPU_PAGE).samples
+    if any(word != pattern(8, start=start + at) for at, word in words.items()):
+        control_shows(mapping, pattern(size, start=start))
+    return buffer, mapping
 
 
 def mapped_anew(mapping: Mapping, *, by_its_type: bool) -> Mapping:

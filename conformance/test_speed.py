@@ -23,15 +23,15 @@ from pytest_gdrcopy.bench.tally import Tally, Trial
 from pytest_gdrcopy.case.markers import Requirement, alone, requires, searches
 from pytest_gdrcopy.case.requirements import room
 from pytest_gdrcopy.case.search import Search
-from pytest_gdrcopy.cuda import Device
+from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.cuda.kernels import Kind
-from pytest_gdrcopy.gdr import Connection
+from pytest_gdrcopy.gdr import Connection, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.facts import UnderLoad
 from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .kernels import ROOM, Record, beside_a_kernel, flags_in, with_room
-from .support import Mapped, mapped, mappings_by_v2, quick
+from .support import mapped, mapped_long, mappings_by_v2, quick
 
 pytestmark = searches(0.25)
 FAST_WRITES = Requirement("write-combined or cached mappings", lambda t: t.flavor.mapping_type in ("wc", "cache"))
@@ -40,16 +40,16 @@ NEW_MAPPINGS = 8
 ARRIVAL = Trial(Kind.ARRIVAL, WRITE, "reached a running kernel late", Flaw.UNFENCED, "with no fence", [Shape(24)])
 
 
-def scattered(controls: Controls, gpu: Device, gdr: Connection) -> Mapped:
+def scattered(controls: Controls, gpu: Device, gdr: Connection) -> tuple[Buffer, Mapping]:
     """A large mapping, made among holes in the GPU's memory and in BAR1. The quick level makes do with less."""
     if controls.is_quick:
-        return mapped(gpu, gdr, size=GPU_BLOCK)
+        return mapped_long(gpu, gdr, GPU_BLOCK)
     fillers = [gpu.allocate(GPU_BLOCK) for _ in range(4)]
     pins = [gdr.pin(filler, GPU_PAGE) for filler in fillers]
     for filler, pin in zip(fillers[::2], pins[::2], strict=True):
         pin.unpin()
         filler.free()
-    return mapped(gpu, gdr, size=8 * MIB + GPU_PAGE)
+    return mapped_long(gpu, gdr, 8 * MIB + GPU_PAGE)
 
 
 @quick
@@ -57,12 +57,12 @@ def scattered(controls: Controls, gpu: Device, gdr: Connection) -> Mapped:
 @requires(FAST_WRITES, SCATTERED)
 def test_writes_are_fast(_controls: Controls, gpu: Device, gdr: Connection, _record: Record) -> None:
     """Plain stores reach 1 GiB/s on every page of a small and of a large mapping, which takes write-combining."""
-    page, large = mapped(gpu, gdr, size=GPU_PAGE), scattered(_controls, gpu, gdr)
+    page, (buffer, large) = mapped(gpu, gdr, size=GPU_PAGE).mapping, scattered(_controls, gpu, gdr)
 
-    links = platform.links_during_a_copy(_controls, large.buffer)
-    rates = {each.mapping: platform.write_rates(_controls, each.mapping) for each in (page, large)}
+    links = platform.links_during_a_copy(_controls, buffer)
+    rates = {each: platform.write_rates(_controls, each) for each in (page, large)}
 
-    writes, reads = max(map(max, rates.values())), platform.read_rate(_controls, page.mapping)
+    writes, reads = max(map(max, rates.values())), platform.read_rate(_controls, page)
     _controls.notes.under_load = UnderLoad(links, round(writes), round(reads))
     for mapping, own in rates.items():
         if min(own) < platform.WRITE_FLOOR:
@@ -72,7 +72,7 @@ def test_writes_are_fast(_controls: Controls, gpu: Device, gdr: Connection, _rec
 
 def assert_keeps_up(controls: Controls, search: Search, gpu: Device, gdr: Connection, call: str) -> None:
     __tracebackhide__ = True
-    large, page = scattered(controls, gpu, gdr).mapping, mapped(gpu, gdr, size=GPU_PAGE).mapping
+    (_, large), page = scattered(controls, gpu, gdr), mapped(gpu, gdr, size=GPU_PAGE).mapping
     pages = {"": page}
     if not controls.is_quick and gdr.library.has("gdr_map_v2"):
         by_default, by_type = mappings_by_v2(gdr, page)

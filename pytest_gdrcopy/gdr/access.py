@@ -70,11 +70,11 @@ class Probe:
         return f"<Probe of {len(self.offsets)} places: {', '.join(kinds[:3])}{', ...' * (len(kinds) > 3)}>"
 
 
-def probe(address: int, size: int) -> Probe:
+def probe(address: int, size: int, stride: int = _STRIDE) -> Probe:
     last = max(0, size - 1) // _WORD * _WORD
-    offsets = [*range(0, last, _STRIDE), last]
+    offsets = [*range(0, last, stride), last]
     words, signals = bytearray(_WORD * len(offsets)), bytearray(len(offsets))
-    arguments = address, _STRIDE, len(offsets), last, locate(words)[0], locate(signals)[0]
+    arguments = address, stride, len(offsets), last, locate(words)[0], locate(signals)[0]
     _native.under_one_guard(lambda: _sweeping.sample(*arguments))
     return Probe(offsets, bytes(words[: len(words) - _WORD + size - last]), bytes(signals))
 

@@ -271,6 +271,12 @@ def test_a_worker_sets_the_litmus_kernel_up_once_and_frees_all_else_after_each_c
     assert (result.status, len(result.cases("passed"))) == (0, 2), result
 
 
+def test_a_long_mapping_of_the_wrong_pages_is_not_blamed_for_late_or_torn_writes(tmp_path):
+    cases = "small_write_arrives or aligned_words or reads_are_fast"
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "--gdr-fault=pages-out-of-order", "-k", cases)
+    assert (set(result.codes("error")), result.cases("passed")) == ({"wrong-pages"}, []), result
+
+
 def test_what_memcpy_may_do_on_a_cached_mapping_is_a_warning(tmp_path):
     result = run_suite(tmp_path, "--gdr-sim=coherent", "--gdr-fault=writes-twice", "-k", "arrives_once")
     assert (result.status, "platform-tears" in result.codes("warning")) == (0, True), result
