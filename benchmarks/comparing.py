@@ -24,14 +24,14 @@ def ours(*arguments: str) -> Figures:
 
 
 def compare(measure: Callable[[], Figures], references: Callable[[], dict[str, Figures]], rounds: int) -> None:
-    """`references` gives the figures of each of its tools."""
+    """`references` gives the figures of each of its tools. A host drifts, so ratios are taken round by round."""
     runs = [(measure(), references()) for _ in range(rounds)]
     for tool, figures in runs[0][1].items():
         print(f"\n{tool:30}{'size':>9}{'ours':>10}{'theirs':>10}{'apart':>9}{'their spread':>14}")
         for key in sorted(figures):
             own, theirs = statistics.median(mine[key] for mine, _ in runs), [their[tool][key] for _, their in runs]
             other = statistics.median(theirs)
-            apart, spread = own / other - 1, (max(theirs) - min(theirs)) / other
-            mark = "" if abs(apart) <= max(0.05, spread) else "  beyond both 5% and the spread"
+            apart = statistics.median(mine[key] / their[tool][key] for mine, their in runs) - 1
+            spread, mark = (max(theirs) - min(theirs)) / other, "" if abs(apart) <= 0.05 else "  beyond 5%"
             times = f"{format_time(own):>10}{format_time(other):>10}"
             print(f"{key[0]:30}{format_size(key[1]):>9}{times}{apart:>+9.1%}{spread:>14.1%}{mark}")
