@@ -94,7 +94,7 @@ class Litmus:
             tally.library.setdefault(route, Count()).add(ours)
             tally.convict(route, tally.library[route], tally.plain)
         for route, ours in zip(routes, counts, strict=True):
-            if suspects := dict((ours.wrong - by_the_loop.wrong).most_common(_MOST_SUSPECTS)):
+            if suspects := dict(tally.suspects(ours, by_the_loop).most_common(_MOST_SUSPECTS)):
                 self._look_closer(count, route, [at for at, shape in enumerate(shapes) if shape in suspects])
 
     def _look_closer(self, count: CountTrials, route: Route, chosen: Sequence[int]) -> None:

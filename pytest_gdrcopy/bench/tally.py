@@ -12,6 +12,7 @@ from .routes import Flaw, Route
 from .shapes import Shape, describe
 
 _WEAK_FENCE, _BACKWARDS = 0.02, 0.25  # of the copies
+_FAR_MORE_OFTEN = 20
 
 
 class Trial(NamedTuple):
@@ -73,13 +74,21 @@ class Tally:
     def excuses(self, route: Route, ours: Count, plain: Count) -> bool:
         """On x86-64 the library's read fence is lfence, which can leave a line that was read ahead in a load buffer.
 
-        Within one copy nothing is fenced, so only a copy that runs the other way counts, and only at a size whose
-        order the CPU has always kept for the loop.
+        Within one copy nothing is fenced, so only a copy that runs the other way counts.
         """
         if self.trial.in_one_copy:
-            reordered = {shape.size for shape in self.plain.wrong + plain.wrong}
-            return sum(n for shape, n in ours.wrong.items() if shape.size not in reordered) < _BACKWARDS * ours.copies
+            return self._its_own(ours, plain).total() < _BACKWARDS * ours.copies
         return self.trial.kind is Kind.READ_ORDER and route.orders_reads and ours.total < _WEAK_FENCE * ours.copies
+
+    def suspects(self, ours: Count, plain: Count) -> Counter[Shape]:
+        return (self._its_own(ours, plain) or ours.wrong) - plain.wrong
+
+    def _its_own(self, ours: Count, plain: Count) -> Counter[Shape]:
+        """What went wrong, but for the sizes at which the CPU also reorders the parts of the loop's copy."""
+        by_size: Counter[int] = Counter()
+        for shape, count in (self.plain.wrong | plain.wrong).items() if self.trial.in_one_copy else ():
+            by_size[shape.size] += count
+        return Counter({shape: n for shape, n in ours.wrong.items() if n > _FAR_MORE_OFTEN * by_size[shape.size]})
 
     def convict(self, route: Route, ours: Count, plain: Count) -> None:
         """Set `worse` if these counts, which may cover only a few shapes, differ by more than chance."""

@@ -194,6 +194,15 @@ def test_a_size_that_the_cpu_reorders_is_not_held_against_the_library(earlier, n
     assert bool(tally.worse) == fails
 
 
+def test_what_the_cpu_reorders_hides_no_copy_that_always_runs_backwards():
+    route, long, ragged = Route("a call", 0), Shape(64 * KIB), Shape(4104)
+    trial = Trial(Kind.WRITE_ORDER, WRITE, "ran backwards", Flaw.BACKWARDS, "", in_one_copy=True)
+    ours, plain = Count(300, Counter({ragged: 140, long: 99})), Count(300, Counter({ragged: 30, long: 1}))
+    tally = Tally(trial, plain, {route: ours}, tried={long, ragged})
+    tally.convict(route, ours, plain)
+    assert tally.worse and [*tally.suspects(ours, plain)] == [long]
+
+
 @pytest.mark.parametrize(
     ("version", "narrow_writes", "held"),
     [("2.6", "SSE4_1", True), ("2.7", None, True), ("2.6", "AVX", False), ("2.5", None, False)],
