@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from pytest_gdrcopy.case.target import Target
-from pytest_gdrcopy.cuda import Device
+from pytest_gdrcopy.cuda import Buffer, Device
 from pytest_gdrcopy.gdr import Connection, Library
 from pytest_gdrcopy.host import Host
 from pytest_gdrcopy.host.driverfile import DriverFile
@@ -22,7 +22,7 @@ class GpuSession:
         self._library: Library | None = None
         self._devices: dict[int, Device] = {}
         self._files: list[DriverFile] = []
-        self._kept: dict[object, Any] = {}
+        self._kept: dict[object, tuple[Any, set[Buffer]]] = {}
 
     @property
     def gpu(self) -> Device:
@@ -47,12 +47,11 @@ class GpuSession:
         return self._library
 
     def kept(self, make: Callable[[Device], T]) -> T:
-        """What `make` gave when a case first asked. Its buffers last as long as the process, so none may be pinned."""
-        if make not in self._kept:
-            of_the_case = self.gpu.buffers.copy()
-            self._kept[make] = make(self.gpu)
-            self.gpu.buffers = of_the_case
-        result: T = self._kept[make]
+        """What `make` gave when a case first asked. Its buffers outlast the case, unless a test closes the device."""
+        if make not in self._kept or any(buffer.freed for buffer in self._kept[make][1]):
+            of_the_case = set(self.gpu.buffers)
+            self._kept[make] = make(self.gpu), self.gpu.buffers.keys() - of_the_case
+        result: T = self._kept[make][0]
         return result
 
     def open_driver(self) -> DriverFile:
@@ -65,7 +64,8 @@ class GpuSession:
         with ExitStack() as steps:  # they run in reverse
             for device in self._devices.values():
                 for buffer in list(device.buffers):
-                    steps.push(buffer)
+                    if not any(buffer in buffers for _, buffers in self._kept.values()):
+                        steps.push(buffer)
             for connection in list(self._library.connections) if self._library else ():
                 steps.push(connection)
             while self._files:

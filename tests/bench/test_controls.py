@@ -280,6 +280,12 @@ def test_a_worker_sets_the_litmus_kernel_up_once_and_frees_all_else_after_each_c
     assert (result.status, len(result.cases("passed"))) == (0, 2), result
 
 
+def test_the_litmus_kernel_is_set_up_anew_after_a_test_has_closed_the_device(tmp_path):
+    (tmp_path / "closing.py").write_text("def pytest_runtest_call(item):\n    item.funcargs['gpu'].close()\n")
+    result = run_suite(tmp_path, "--gdr-sim=persistent", "-k", "aligned_words", "-p", "closing", PYTHONPATH=".")
+    assert (result.status, len(result.cases("passed"))) == (0, 2), result
+
+
 def test_a_long_mapping_of_the_wrong_pages_is_not_blamed_for_late_or_torn_writes(tmp_path):
     cases = "small_write_arrives or aligned_words or reads_are_fast"
     result = run_suite(tmp_path, "--gdr-sim=persistent", "--gdr-fault=pages-out-of-order", "-k", cases)
