@@ -70,7 +70,7 @@ def mapped(gpu: Device, gdr: Connection, allocator: Allocator = Allocator.CUMEMA
 
 
 def mapped_long(gpu: Device, gdr: Connection, size: int) -> tuple[Buffer, Mapping]:
-    """As `mapped`, but quick for mebibytes: the GPU repeats the content, and the control samples each GPU page."""
+    """As `mapped`, but quick for mebibytes: the GPU repeats the content, and the control reads a word a GPU page."""
     buffer, start, done = gpu.allocate(size), next(_starts), PERIOD
     buffer.write(pattern(PERIOD, start=start))
     while done < size:

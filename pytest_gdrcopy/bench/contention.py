@@ -46,7 +46,7 @@ def _time_beside(small: Loop, batch: int, cpus: Sequence[int], long: Loop) -> fl
             sample(long, 0)
         finally:
             copying.set()
-        return sample(long, 1.25 * _SECONDS)
+        return sample(long, 1.5 * _SECONDS)
 
     def own() -> list[float]:
         copying.wait()

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from pytest_gdrcopy.base.units import KIB
 from pytest_gdrcopy.gdr import CopyFlags, Library, Mapping
-from pytest_gdrcopy.results.figures import READ, WRITE
+from pytest_gdrcopy.results.figures import WRITE
 
 from .controls import Controls
 from .cpus import on_a_new_thread, usable_cpus
@@ -70,14 +69,12 @@ class Litmus:
             stores, name = self._loop.spoiled(Flaw.UNFENCED), "plain stores and gdr_copy_fence"
             fence = fences[0].fence
             fences.append(stores._replace(name=name, fence=fence, fence_flags=CopyFlags.WRITE_FENCE, flaw=Flaw.NONE))
-        # These differ from the first only in a call that is told nothing of the copy, so one round's shapes will do.
+        # These differ from the first only in a call that is told nothing of the copy, and that moves no word.
         other_fences = [] if trial.is_a_burst else fences[1:]
         routes = [route for route in routes if route not in fences[1:]]
         if not round_.unusual:
-            return routes + other_fences * self._controls.is_quick
+            return routes + other_fences if self._controls.is_quick else routes  # the quick level has no other round
         routines = routine_calls(library, trial.call, self._controls.routines(trial.call))
-        if trial.call == READ:  # a lone routine leaves an unaligned read to 8-byte loads, each a trip to the GPU
-            routines = [route._replace(longest_unaligned=KIB) for route in routines]
         return (default_calls(library, trial.call) if round_.is_a_sample else routes) + other_fences + routines
 
     def _show_the_flaw(self, count: CountTrials, chosen: Sequence[int]) -> None:

@@ -44,7 +44,7 @@ class Route(NamedTuple):
     flaw: Flaw = Flaw.NONE
     then: int = 0  # a plain loop that follows each timed write with a flag, in the mapping's first word
     fence_between: bool = False  # ours, before that flag
-    longest_unaligned: int = 0  # if not 0, trials give it no longer copy that starts inside a cache line
+    lone_width: int = 0  # of a read's only routine. Where that cannot start, each 8 bytes take a trip to the GPU
 
     def spoiled(self, flaw: Flaw) -> "Route":
         return self._replace(flaw=flaw, flags=self.flags & ~_plain.FENCED if flaw is Flaw.UNFENCED else self.flags)
@@ -75,8 +75,11 @@ def routine_calls(library: Library, call: str, routines: Iterable[str], *, or_le
         permitted = ROUTINES[: ROUTINES.index(name) + 1] if or_lesser else [name]
         return sum(CopyFlags[f"USE_{each}"] for each in permitted) | CopyFlags.WRITE_FENCE
 
+    widths = {"AVX2": 32, "AVX512": 64} if call == READ and not or_lesser else {}
     return [
-        v2._replace(name=f"{v2.name} by {name}{' or less' * or_lesser}", flags=flags(name))
+        v2._replace(
+            name=f"{v2.name} by {name}{' or less' * or_lesser}", flags=flags(name), lone_width=widths.get(name, 0)
+        )
         for v2 in default_calls(library, call)[1:]
         for name in routines
     ]

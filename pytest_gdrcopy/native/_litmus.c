@@ -4,8 +4,8 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { LINE = 64, EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200 };
-enum { BURST_NS = 10000, LONGEST_BURST = 40 }; /* more writes would only queue up on the link */
+enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200, LONGEST_BY_WORDS = 1024 };
+enum { BURST_NS = 10000, WATCHED_AT_ONCE = 2048, LONGEST_BURST = 40 /* more would only queue up on the link */ };
 
 /* These two are arrays that bench/litmus_kernel.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -234,14 +234,15 @@ static int try_one_read(struct run *run, const struct route *r, const struct sha
    All that goes wrong meanwhile counts once. */
 static int try_burst(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     TRY(command(run, index));
-    const uint64_t end = now() + BURST_NS;
+    /* A watching kernel needs longer to go round more words. It takes two writes to send both values. */
+    const uint64_t end = now() + BURST_NS * (run->kind == WORD_WRITES ? 1 + s->data.size / WATCHED_AT_ONCE : 1);
     u64 turn = 0;
     int torn = 0;
     do {
         TRY(run->writing ? put(run, r, &s->data, turn & 1 ? s->host : s->other_host) : get(r, &s->data, s->host));
         if (!run->writing) FENCE();
         if (run->kind == WORD_READS) torn |= has_a_torn_word((uint8_t *)s->host, &s->data);
-    } while (++turn < LONGEST_BURST && now() < end);
+    } while (++turn <= run->writing || (turn < LONGEST_BURST && now() < end));
     if (run->writing) TRY(read_back(run, &s->data));
     TRY(put(run, &run->plain_write, &s->flag, (u64)&run->marks));
     TRY(await(run, &run->mailbox->answer, run->timeout));
@@ -249,6 +250,11 @@ static int try_burst(struct run *run, const struct route *r, const struct shape 
     count->copies += turn;
     count->wrong += torn || run->mailbox->answer >> 32;
     return 0;
+}
+
+/* The library steps to a multiple of 16 by itself, and further only by its narrower routines. */
+static inline int goes_word_by_word(const struct route *r, const struct place *p) {
+    return r->lone_width && ((p->address + 15) & ~15) % r->lone_width;
 }
 
 /* The chosen shapes, and round again until the time is up. The routes take turns, so all meet the same disturbances. */
@@ -261,7 +267,7 @@ static int run_trials(void *argument) {
             const u64 at = step % run->shape_count, route = (turn + at + step / run->shape_count) % run->route_count;
             const struct route *r = &run->routes[route];
             const struct shape *s = &run->shapes[run->chosen[at]];
-            if (r->longest_unaligned && s->data.size > r->longest_unaligned && s->data.address % LINE) continue;
+            if (goes_word_by_word(r, &s->data) && s->data.size > LONGEST_BY_WORDS) continue;
             TRY(try(run, r, s, run->chosen[at], &run->counts[at * run->route_count + route]));
         }
     return 0;

@@ -2,7 +2,7 @@
 #include "_timing.h"
 
 /* As bench/routes.py lays them out. */
-struct route { u64 function, flags, opposite, fence, fence_flags, orders_reads, flaw, then, fence_between, longest_unaligned; };
+struct route { u64 function, flags, opposite, fence, fence_flags, orders_reads, flaw, then, fence_between, lone_width; };
 struct place { u64 handle, address, size; };
 enum { NO_HISTORY, THE_SAME, POLLING, A_STREAM, THE_OPPOSITE, ELSEWHERE };
 enum { POLLS = 40, LONGEST_POLL = 64, STREAM_BLOCKS = 4 };
