@@ -4,7 +4,7 @@ import ctypes
 from collections.abc import Callable
 
 from pytest_gdrcopy.case.patterns import PERIOD, pattern
-from pytest_gdrcopy.cuda import Buffer, CudaError
+from pytest_gdrcopy.cuda import Allocator, Buffer, CudaError
 from pytest_gdrcopy.cuda.kernels import entry_point
 from pytest_gdrcopy.gdr import Mapping
 from pytest_gdrcopy.gdr.errors import check_status
@@ -52,8 +52,9 @@ def _assert_holds(read: Callable[[int, int], Bytes], total: int, start: int, siz
 def check_store_rounds(buffer: Buffer, mapping: Mapping, rounds: int) -> None:
     """Fill the mapping with plain stores again and again, and compare it with cuMemcpy each time."""
     __tracebackhide__ = True
-    contents, seen = (fresh_content(mapping.size), fresh_content(mapping.size)), bytearray(mapping.size)
-    sources, read_back = (locate(contents[0])[0], locate(contents[1])[0]), (locate(seen)[0], buffer.address, len(seen))
+    contents = fresh_content(mapping.size), fresh_content(mapping.size)
+    seen = buffer.device.allocate(mapping.size, Allocator.PINNED_HOST)  # which spares cuMemcpy a copy of its own
+    sources, read_back = (locate(contents[0])[0], locate(contents[1])[0]), (seen.address, buffer.address, seen.size)
     cumemcpy = entry_point(buffer.device, "cuMemcpy")
     buffer.device.make_current()
     with through(mapping, buffer, copies=False):
@@ -62,4 +63,4 @@ def check_store_rounds(buffer: Buffer, mapping: Mapping, rounds: int) -> None:
             raise CudaError("cuMemcpy", read_back, status, f"status {status}")
         check_status(status, "store", mapping.address, mapping.size)
         if done < rounds:
-            assert_same(seen, contents[done % 2], contents[1 - done % 2], f"round {done} of plain stores")
+            assert_same(seen.read(), contents[done % 2], contents[1 - done % 2], f"round {done} of plain stores")
