@@ -35,17 +35,14 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--api", action="store_true", help="also gdrcopy_apiperf")
     parser.add_argument("--no-kernels", action="store_true", help="leave out gdrcopy_pplat, as on a virtual GPU")
-    parser.add_argument("--small", action="store_true", help="only copies up to 64 KiB, which need many short rounds")
     arguments = parser.parse_args()
-    commands, cases, options = COPIES, "test_gdr_copy and not far_socket", ()
-    if arguments.small:
-        commands, options = COPIES[1:2], ("--gdr-bench-sizes=1-64K", "--gdr-bench-time=0.01")
-    elif not arguments.no_kernels:
+    commands, cases = COPIES, "test_gdr_copy and not far_socket"
+    if not arguments.no_kernels:
         commands, cases = (*commands, *KERNELS), f"{cases} or (test_ping_pong[ or gpu_as_producer) and flag"
     if arguments.api:
         commands, cases = (*commands, "gdrcopy_apiperf"), f"{cases} or test_api_calls"
     os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
-    compare(partial(ours, "-k", cases, *options), partial(upstream, arguments.folder, commands), arguments.rounds)
+    compare(partial(ours, "-k", cases), partial(upstream, arguments.folder, commands), arguments.rounds)
 
 
 if __name__ == "__main__":
