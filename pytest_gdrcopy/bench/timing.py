@@ -24,6 +24,8 @@ Loop = Callable[[Clocking], int]  # runs a native loop, and returns how many sam
 EVICTION_BYTE = 0xC3
 _BUCKET_NS = 20_000  # a thousand times the cost of reading the clock
 _SAMPLES_A_SECOND, _MOST_SAMPLES = 200_000, 20_000
+# A source of mebibytes takes many passes to settle in the last-level cache, and is far slower until then.
+_SETTLING_WRITES, _SETTLING_ROUNDS = 32, 10  # so many at most, in the time of so many rounds
 FROM_CACHE_NS = 250  # no read that crosses PCIe is this quick
 
 
@@ -111,6 +113,8 @@ def time_gdr_copy(
     copy = gdr_copy(name, mapping, offset, host, size, flags)
     control = copy.by(beside) if beside else NO_COPY
     warm_up = sample(copy_loop(name, copy, Waiting.FOR_LOADS if name == READ else Waiting.FOR_NOTHING), seconds * 0.1)
+    if name == WRITE and len(warm_up) < _SETTLING_WRITES:
+        warm_up = sample(copy_loop(name, copy), seconds * _SETTLING_ROUNDS, most=_SETTLING_WRITES)
     # Reads in a bucket would overlap, and so seem to take less than the trip to the GPU and back.
     alone = name == READ and min(warm_up) > FROM_CACHE_NS
     batch = 1 if alone else max(1, round(_BUCKET_NS / statistics.median(warm_up)))

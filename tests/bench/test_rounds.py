@@ -1,14 +1,17 @@
 import itertools
 import random
+from unittest.mock import MagicMock
 
 import pytest
 
 from pytest_gdrcopy.base.units import format_time
+from pytest_gdrcopy.bench import timing
 from pytest_gdrcopy.bench.rounds import MOST_ROUNDS, Benchmark, run_early_rounds
 from pytest_gdrcopy.bench.samples import Timing
 from pytest_gdrcopy.case.target import Target
 from pytest_gdrcopy.options.settings import Settings
 from pytest_gdrcopy.results.facts import Flavor, GpuFacts, NodeFacts
+from pytest_gdrcopy.results.figures import WRITE
 
 TARGET = Target(NodeFacts("n"), GpuFacts(0), Flavor("gdrdrv", "gdrdrv"), Settings())
 
@@ -109,3 +112,17 @@ def test_the_tail_comes_from_single_calls():
 @pytest.mark.parametrize(("seconds", "text"), [(99.94, "99.9 s"), (999.6, "1,000 s"), (86_400, "86,400 s")])
 def test_a_long_time_has_no_exponent(seconds, text):
     assert format_time(seconds * 1e9) == text
+
+
+def test_a_long_write_is_timed_once_its_source_has_settled_in_the_cache(monkeypatch):
+    times = itertools.chain([2e6] * 12, itertools.repeat(8e5))
+
+    def sample(loop, seconds, least=1, most=0, **_):
+        taken = []
+        while len(taken) < least or (sum(taken) < seconds * 1e9 and len(taken) != most):
+            taken.append(next(times))
+        return taken
+
+    monkeypatch.setattr(timing, "sample", sample)
+    monkeypatch.setattr(timing, "clock_ns", lambda: 0)
+    assert timing.time_gdr_copy(WRITE, MagicMock(), 0, 0, 8 << 20, 0.01).median == 8e5
