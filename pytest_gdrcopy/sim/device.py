@@ -22,7 +22,6 @@ class SimDevice(Ioctls):
     def __init__(self, world: World, memory: Memory) -> None:
         super().__init__(world, memory)
         memory.on_unmap = self._on_free
-        self._vmas: dict[int, tuple[int, int]] = {}  # by address: the file's slot, and the handle
 
     def open(self) -> int:
         with self.lock:

@@ -37,6 +37,7 @@ class Ioctls:
         self.store = StateStore(world.vram)
         self._lock = CallLock()
         self._inside = 0
+        self._vmas: dict[int, tuple[int, int]] = {}  # by address: the file's slot, and the handle
 
     @property
     def lock(self) -> "threading.RLock":
@@ -91,7 +92,7 @@ class Ioctls:
         return next((pin for pin in state.pins if pin.handle == handle), state.pins[-1])
 
     def revoke(self, pin: PinState) -> None:
-        if pin.vma:
+        if pin.vma and pin.vma[0] in self._vmas:  # another process's address may be anything in ours
             address, size = pin.vma
             self.world.vram.revoke(
                 address, min(size, GPU_PAGE) if DriverFault.ONLY_FIRST_PAGE_REVOKED in self.faults else size
