@@ -1,6 +1,7 @@
 """Our medians beside a reference's, from runs that alternate."""
 
 import json
+import os
 import statistics
 import subprocess
 import tempfile
@@ -10,22 +11,26 @@ from pathlib import Path
 from pytest_gdrcopy.base.units import format_size, format_time
 
 Figures = dict[tuple[str, int], float]  # nanoseconds, by name and size
+Pair = tuple[Figures, dict[str, Figures]]  # ours, and those of each of the reference's tools
 
 
 def figures_in(report: Path) -> Figures:
     return {(m["name"], m["size"]): m["median_ns"] for m in json.loads(report.read_text())["measurements"]}
 
 
-def ours(*arguments: str) -> Figures:
+def ours(*arguments: str, **environment: str) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         command = ["pytest", "-p", "gdrcopy", "--gdr-gpu=0", "--gdr-bench", "--gdr-report=.", *arguments]
-        subprocess.run(command, cwd=folder, capture_output=True)
+        subprocess.run(command, cwd=folder, env=os.environ | environment, capture_output=True)
         return figures_in(Path(folder, "report.json"))
 
 
 def compare(measure: Callable[[], Figures], references: Callable[[], dict[str, Figures]], rounds: int) -> None:
-    """`references` gives the figures of each of its tools. A host drifts, so ratios are taken round by round."""
-    runs = [(measure(), references()) for _ in range(rounds)]
+    print_pairs([(measure(), references()) for _ in range(rounds)])
+
+
+def print_pairs(runs: list[Pair]) -> None:
+    """A host drifts, so ratios are taken pair by pair."""
     for tool, figures in runs[0][1].items():
         print(f"\n{tool:30}{'size':>9}{'ours':>10}{'theirs':>10}{'apart':>9}{'their spread':>14}")
         for key in sorted(figures):
