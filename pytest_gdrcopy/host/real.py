@@ -8,7 +8,6 @@ import functools
 import mmap
 import os
 import stat
-import struct
 import subprocess
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -22,9 +21,18 @@ from pytest_gdrcopy.host import DEVICE_NODE
 from pytest_gdrcopy.native.hostmem import READ_WRITE, libc_address, map_memory, unmap_memory
 from pytest_gdrcopy.native.processor import Processor
 
-# Of struct procmap_query: its size, the flags, an address, the range found, and the size and place of its name.
-_QUERY = struct.Struct("5Q40xI4xQ8x")
 _PROCMAP_QUERY, _NEXT_SHARED_FILE = 0xC0686611, 0x38
+
+
+class _Query(ctypes.Structure):
+    """struct procmap_query."""
+
+    _fields_ = (
+        *((name, ctypes.c_uint64) for name in ("size", "flags", "address", "start", "end")),
+        ("of_the_file", ctypes.c_uint64 * 5),
+        *((name, ctypes.c_uint32) for name in ("name_size", "build_id_size")),
+        *((name, ctypes.c_uint64) for name in ("name", "build_id")),
+    )
 
 
 class RealHost:
@@ -124,9 +132,9 @@ class RealHost:
 
     def holdings(self) -> set[str]:
         held = {f"fd {fd} ({target})" for fd, target in open_files().items() if _is_gdrcopy(target)}
-        mappings = _shared_mappings_by_query()
+        mappings = _mappings_by_query()
         mappings = _mappings_by_listing() if mappings is None else mappings
-        return held | {f"mapping {addresses} ({target})" for addresses, target in mappings if _is_gdrcopy(target)}
+        return held | {f"mapping {addresses} ({target})" for addresses, target in mappings}
 
 
 def open_files() -> dict[int, str]:
@@ -144,26 +152,28 @@ def open_files() -> dict[int, str]:
     return found
 
 
-def _shared_mappings_by_query() -> list[tuple[str, str]] | None:
+def _mappings_by_query() -> list[tuple[str, str]] | None:
     """From Linux 6.11. This runs after every case, and listing all mappings is several times slower."""
     name = ctypes.create_string_buffer(4096)
+    query = _Query(ctypes.sizeof(_Query), _NEXT_SHARED_FILE, name=ctypes.addressof(name))
     found: list[tuple[str, str]] = []
-    end = 0
     with open("/proc/self/maps", "rb", buffering=0) as maps:
         while True:
-            query = _QUERY.pack(_QUERY.size, _NEXT_SHARED_FILE, end, 0, 0, len(name), ctypes.addressof(name))
+            query.address, query.name_size = query.end, len(name)
             try:
-                _, _, _, start, end, _, _ = _QUERY.unpack(fcntl.ioctl(maps, _PROCMAP_QUERY, query))
+                fcntl.ioctl(maps, _PROCMAP_QUERY, query)
             except OSError as error:
                 return found if error.errno == errno.ENOENT else None
-            found.append((f"{start:x}-{end:x}", os.fsdecode(name.value)))
+            if _is_gdrcopy(target := name.value.decode(errors="replace")):
+                found.append((f"{query.start:x}-{query.end:x}", target))
 
 
 def _mappings_by_listing() -> list[tuple[str, str]]:
     with open("/proc/self/maps", "rb", buffering=0) as maps:
         text = os.fsdecode(maps.readall())
     lines = text.splitlines() if DEVICE_NODE in text or "dmabuf" in text else []
-    return [(addresses, target) for addresses, *_, target in (line.split(None, 5) for line in lines)]
+    found = (line.split(None, 5) for line in lines)
+    return [(addresses, target) for addresses, *_, target in found if _is_gdrcopy(target)]
 
 
 def _is_gdrcopy(target: str) -> bool:
