@@ -16,7 +16,7 @@ from .timing import Loop, copy_loop, gdr_copy, sample
 
 LONG_COPY = 256 * KIB
 _FACTOR, _ATTEMPTS = 10, 8
-_BATCHES, _SECONDS = {WRITE: 64, READ: 8}, 0.004
+_BATCHES, _SECONDS = {WRITE: 64, READ: 8}, 0.002
 
 
 def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Route, cpus: Sequence[int]) -> str | None:
@@ -39,18 +39,23 @@ def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Rou
 
 def _time_beside(small: Loop, batch: int, cpus: Sequence[int], long: Loop) -> float:
     """The median by time spent, not by count: a thread that is starved takes few samples."""
-    copying = threading.Event()
+    copying, timed = threading.Event(), threading.Event()
 
     def other() -> list[float]:
         try:
-            sample(long, 0)
+            times = sample(long, 0)
         finally:
             copying.set()
-        return sample(long, 1.5 * _SECONDS)
+        while not timed.is_set():
+            times = sample(long, _SECONDS / 4)
+        return times
 
     def own() -> list[float]:
         copying.wait()
-        return sample(small, _SECONDS, batch=batch)
+        try:
+            return sample(small, _SECONDS, batch=batch)
+        finally:
+            timed.set()
 
     times = sorted(at_once([other, own], cpus)[1])
     half = sum(times) / 2
