@@ -16,6 +16,7 @@ from pytest_gdrcopy.bench.keeping_up import (
     against_the_loop,
     slow_back_to_back,
     slow_first_copy,
+    slow_once_in_thousands,
 )
 from pytest_gdrcopy.bench.routes import Flaw, default_calls
 from pytest_gdrcopy.bench.shapes import Shape, large_ragged_shapes, large_shapes, sample_shapes, small_shapes
@@ -86,7 +87,7 @@ def assert_keeps_up(controls: Controls, search: Search, gpu: Device, gdr: Connec
         heat.assert_kept_up()
         for where, mapping in pages.items():
             against_the_loop(controls, call, mapping, sample_shapes(GPU_PAGE, seed), 0.002).assert_kept_up(where)
-        if call == WRITE and (evidence := slow_back_to_back(controls, page)):
+        if evidence := (slow_back_to_back if call == WRITE else slow_once_in_thousands)(controls, page):
             controls.blame(SLOW_CODES[call], evidence)
         controls.notes.recorded = str(heat)
 

@@ -1,11 +1,12 @@
 """Whether libgdrapi's copies keep up with a plain loop on the same mapping: at every shape, and all the time."""
 
+import itertools
 import time
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from pytest_gdrcopy.base.units import KIB, MIB, format_time
+from pytest_gdrcopy.base.units import GPU_PAGE, KIB, MIB, format_time
 from pytest_gdrcopy.gdr import CopyFlags, Mapping
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.figures import READ, WRITE
@@ -13,10 +14,10 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 from .chance import beyond_chance
 from .controls import Controls
 from .cpus import move_to, usable_cpus
-from .pairs import FACTOR, Pairs, stalls_that_count, summed_up
+from .pairs import FACTOR, SHARE_OF_THE_TIME, Pairs, lost_in_long_stalls, stalls_that_count, summed_up
 from .passes import USUAL, Circumstances, Stopwatch
 from .routes import Route, default_calls
-from .shapes import SMALL, Shape, describe, size_text
+from .shapes import SMALL, Shape, describe, placed, size_text
 from .timing import FROM_CACHE_NS
 
 SLOW_CODES = {WRITE: SpeedCode.SLOW_COPY_ROUTINE, READ: SpeedCode.SLOW_READS}
@@ -26,7 +27,7 @@ _BRIEF = {WRITE: MIB, READ: 64 * KIB}  # each takes some 70 us
 _BATCH, _HEATS = 16, 3
 _FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches
 _SHARE_OF_ALL, _SHARE_OF_SUSPECTS = 0.01, 0.25  # of the copies, how many must stall for short stalls to count
-_LARGE_SECONDS, _SUSPECT_SECONDS, _MOST_SECONDS = 0.06, 0.002, 3
+_LARGE_SECONDS, _MANY_READS_SECONDS, _SUSPECT_SECONDS, _MOST_SECONDS = 0.06, 0.012, 0.002, 3
 _MOST_SUSPECTS, _MOST_PAIRS, _MOST_LOOKS = 6, 64, 24
 
 
@@ -48,11 +49,13 @@ class Heat:
         self._times: dict[Shape, list[list[float]]] = {}
         self._pairs: dict[Route, dict[Shape, Pairs]] = {route: {} for route in routes[1:]}
         self.slowness: str | None = None  # the evidence
+        self.repeats = 0  # how many more times it went over the small shapes
 
-    def run(self, shapes: Sequence[Shape], seconds: float) -> None:
+    def run(self, shapes: Sequence[Shape], seconds: float, repeats: int) -> None:
         """Where large copies are very slow, the largest are left out."""
-        small = [shape for shape in shapes if shape.size <= SMALL]
-        self._look(small, seconds)
+        small, self.repeats = [shape for shape in shapes if shape.size <= SMALL], repeats
+        for _ in range(1 + repeats):
+            self._look(small, seconds)
         start, unhurried = time.thread_time(), self._controls.target.settings.level == "extended"
         for shape in (shape for shape in shapes if shape.size > SMALL):
             if time.thread_time() - start < _LARGE_SECONDS or unhurried or self._controls.processor.clock:
@@ -101,22 +104,24 @@ class Heat:
     def _look_closer(self, route: Route, small: list[Shape], seconds: float) -> str | None:
         own, side, deadline = self._pairs[route], self._routes.index(route), time.monotonic() + _MOST_SECONDS
         afresh: list[tuple[Shape, Pairs]] = []  # without the times that made them suspects, which would bias the count
-        for look in range(_MOST_LOOKS):
+        for look in itertools.count():
             slow = [shape for shape, pairs in own.items() if pairs.slow_share >= 15 / 16]
             overdue = time.monotonic() > deadline  # as when each copy takes a good part of a second
             if proven := [shape for shape in slow if own[shape].number >= _enough(shape, overdue)]:
                 return self._always_slow(route, slow, proven)
-            promising = False
+            # A rare stall shows once or twice at first. It is followed up for as long as its cost does not fade.
+            promising = lost_in_long_stalls(list(own.items())) >= SHARE_OF_THE_TIME * min(1, (1 + self.repeats) / 4)
             for among, least_share in (list(own.items()), _SHARE_OF_ALL), (afresh, _SHARE_OF_SUSPECTS):
                 for stalls in stalls_that_count(among, least_share):
                     if beyond_chance(stalls.ours, stalls.loops):
                         return f"{route.name} is slow at times: {stalls}"
                     promising |= stalls.ours - 2 * stalls.loops > 2 + 2 * look
-            suspects = [shape for shape, pairs in own.items() if _is_suspect(shape, pairs)]
+            suspects = [shape for shape, pairs in own.items() if look < _MOST_LOOKS and _is_suspect(shape, pairs)]
             suspects = sorted(suspects, key=lambda shape: (-own[shape].slow_share, shape))[:_MOST_SUSPECTS]
             if overdue or not (suspects or promising):
                 break
             if not suspects:
+                self.repeats += 1
                 self._look(small, seconds)
                 continue
             for shape, new in self._look(suspects, _SUSPECT_SECONDS).items():
@@ -157,14 +162,16 @@ def against_the_loop(
     """
     routes = [controls.plain(call), *(routes or default_calls(mapping.pin.connection.library, call))]
     allowance, cpus = _allowance(controls, mapping, circumstances.batch), usable_cpus()
+    repeats = 0
     for number in range(_HEATS):
         if number:
             move_to(cpus[number * len(cpus) // _HEATS])
         stopwatch = Stopwatch(controls.processor, call, mapping, max(shapes).size, circumstances)
         heat = Heat(controls, stopwatch, routes, allowance)
-        heat.run(shapes, seconds)
+        heat.run(shapes, seconds, repeats)
         if not heat.slowness:
             break
+        repeats = heat.repeats // 2  # or what is rare might not show at first, and the next heat would end there
     return heat
 
 
@@ -187,6 +194,12 @@ def _allowance(controls: Controls, mapping: Mapping, batch: int) -> Allowance:
     if min(reads) > FROM_CACHE_NS:
         return Allowance(median(reads) * max(1 / 2, batch / 5))
     return Allowance(batch * _CACHED_ALLOWANCE_NS[0], batch * _CACHED_ALLOWANCE_NS[1])
+
+
+def slow_once_in_thousands(controls: Controls, mapping: Mapping) -> str | None:
+    """Reads of all shapes take too long for a rare stall to show. Each of these takes one trip to the GPU."""
+    shapes = placed((1, 2, 4, 8, 16, 32, 64), [(0, host_offset) for host_offset in range(16)], GPU_PAGE)
+    return against_the_loop(controls, READ, mapping, shapes, _MANY_READS_SECONDS).slowness
 
 
 def slow_back_to_back(controls: Controls, mapping: Mapping) -> str | None:

@@ -10,7 +10,8 @@ from pytest_gdrcopy.base.units import format_time
 from .shapes import SMALL, Shape, size_text
 
 FACTOR = 2.5  # a healthy release may take two trips to the GPU where the loop takes one
-_LONG_STALL_NS, _SHARE_OF_THE_TIME = 50_000, 0.1  # how much long stalls must add to count
+SHARE_OF_THE_TIME = 0.1  # how much long stalls must add to count
+_LONG_STALL_NS = 50_000
 
 
 class Pairs(NamedTuple):
@@ -63,20 +64,28 @@ def _limit(usual: float, allowance: float) -> float:
     return max(FACTOR * usual, usual + allowance)
 
 
+def lost_in_long_stalls(among: list[tuple[Shape, Pairs]]) -> float:
+    """As a share of the small copies' usual time. Each of the loop's excuses two of the library's."""
+    ours, loops = (sum(pairs.long_stalls[whose] for _, pairs in among) for whose in (0, 1))
+    if ours <= 2 * loops:
+        return 0
+    lost = sum(pairs.long_stalls[0] * pairs.longest for _, pairs in among) * (1 - 2 * loops / ours)
+    return lost / max(1, sum(pairs.number * pairs.ours for shape, pairs in among if shape.size <= SMALL))
+
+
 def stalls_that_count(among: list[tuple[Shape, Pairs]], least_share: float) -> Iterator[Stalls]:
     """The long ones and then all, as interrupts cause many short stalls that would hide a few long ones.
 
     Stalls that cost a job next to nothing do not count, whoever has more of them.
     """
     copies = sum(pairs.number for _, pairs in among)
-    small_copies_ns = sum(pairs.number * pairs.ours for shape, pairs in among if shape.size <= SMALL)
     stalled = [(shape, pairs) for shape, pairs in among if pairs.stalls != (0, 0)]
 
     def total(counts: list[tuple[int, int]]) -> Stalls:
         where = [each for each, (ours, loops) in zip(stalled, counts, strict=True) if ours > loops]
         return Stalls(copies, sum(ours for ours, _ in counts), sum(loops for _, loops in counts), where)
 
-    if sum(pairs.long_stalls[0] * pairs.longest for _, pairs in stalled) >= _SHARE_OF_THE_TIME * small_copies_ns:
+    if lost_in_long_stalls(among) >= SHARE_OF_THE_TIME:
         yield total([pairs.long_stalls for _, pairs in stalled])
     every = total([pairs.stalls for _, pairs in stalled])
     if every.ours >= least_share * copies:

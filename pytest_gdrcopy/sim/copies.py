@@ -115,7 +115,8 @@ class Copier:
         if SpeedFault.COPIES_WALK_A_LIST in faults:
             return 10 * self.pins
         if not writing:
-            return 30 * usual * (SpeedFault.SLOW_READS in faults)
+            stalls = SpeedFault.READS_STALL_RARELY in faults and next(self._calls) % 400 == 399
+            return 30 * usual * (SpeedFault.SLOW_READS in faults) + 1e6 * stalls
         return (
             47 * usual * (SpeedFault.SLOW_LARGE_WRITES in faults and size > 256 * KIB)
             + 6 * usual * (SpeedFault.SLOW_UNALIGNED_WRITES in faults and on_device % 16 != 0)

@@ -51,7 +51,7 @@ def test_a_plain_loop_moves_its_bytes_and_no_others(writing, flags):
             assert bytes(to) == (bytes(to_at) + source[source_at : source_at + size]).ljust(512, b"\0")
 
 
-def race(monkeypatch, call, library, noise=lambda time, chance: time, seed=0):
+def modelled_mapping(monkeypatch, call, library, noise, seed):
     """`library` turns a shape and the loop's time for it into the library's."""
     chance = random.Random(seed).random
 
@@ -64,12 +64,20 @@ def race(monkeypatch, call, library, noise=lambda time, chance: time, seed=0):
                 time = 200 + shape.size / 16 if self.call == WRITE else 1000 + shape.size
                 return noise(library(shape, time, chance) if side else time, chance)
 
-            passes = max(passes, min(64, int(seconds * 1e9 / sum(once(shape, 0) + once(shape, 1) for shape in shapes))))
-            return [[[once(shape, side) for _ in range(passes)] for side in range(len(routes))] for shape in shapes]
+            rows, spent = [], 0
+            while len(rows) < passes or (len(rows) < 64 and spent < seconds * 1e9):
+                rows.append([[once(shape, side) for side in range(len(routes))] for shape in shapes])
+                spent += sum(map(sum, rows[-1]))
+            return [[*map(list, zip(*own, strict=True))] for own in zip(*rows, strict=True)]
 
     monkeypatch.setattr(keeping_up, "Stopwatch", Stopwatch)
     mapping = MagicMock()
     mapping.pin.connection.library.has = lambda name: name == call
+    return mapping
+
+
+def race(monkeypatch, call, library, noise=lambda time, chance: time, seed=0):
+    mapping = modelled_mapping(monkeypatch, call, library, noise, seed)
     return keeping_up.against_the_loop(controls_for(), call, mapping, SHAPES, keeping_up.SMALL_COPIES_SECONDS).slowness
 
 
@@ -93,8 +101,8 @@ def test_noise_is_not_blamed_even_on_a_release_that_takes_twice_the_loops_time(m
 
 def test_a_spell_that_only_the_library_feels_is_not_blamed(monkeypatch):
     copies = itertools.count()
-    assert race(monkeypatch, READ, lambda shape, time, chance: time * (6 if next(copies) < 4000 else 1)) is None
-    assert next(copies) > 4000
+    assert race(monkeypatch, READ, lambda shape, time, chance: time * (6 if next(copies) < 2500 else 1)) is None
+    assert next(copies) > 2500
 
 
 def test_stalls_that_cost_next_to_nothing_are_not_blamed(monkeypatch):
@@ -130,6 +138,23 @@ def test_a_read_that_is_slow_once_in_fifty_is_found_in_most_runs(monkeypatch):
         return time + 2000 * (chance() < 0.02)
 
     assert sum(bool(race(monkeypatch, READ, library, NOISE["jitter"], seed)) for seed in range(10)) >= 8
+
+
+def stalling(one_in):
+    return lambda shape, time, chance: time + 1e6 * (chance() < 1 / one_in)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stall_of_a_millisecond_once_in_thousands_of_copies_is_found(monkeypatch, seed):
+    assert "slow at times" in race(monkeypatch, WRITE, stalling(4000), NOISE["jitter"], seed)
+    mapping = modelled_mapping(monkeypatch, READ, stalling(2000), NOISE["jitter"], seed)
+    assert "slow at times" in keeping_up.slow_once_in_thousands(controls_for(), mapping)
+
+
+def test_one_long_interruption_is_followed_up_briefly_and_not_blamed(monkeypatch):
+    copies = itertools.count()
+    assert race(monkeypatch, READ, lambda shape, time, chance: time + 3e6 * (next(copies) == 1000)) is None
+    assert 4000 < next(copies) < 25_000
 
 
 def test_no_condition_is_named_that_could_fit_by_chance():

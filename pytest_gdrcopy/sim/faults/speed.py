@@ -26,6 +26,7 @@ class SpeedFault(Fault):
     WRITES_COST_MORE = _private("writes-cost-more", "each of the library's writes takes 2 us more")
     WRITES_COST_A_LITTLE_MORE = _private("writes-cost-a-little-more", "each of the library's writes takes 300 ns more")
     SLOW_AT_TIMES = _private("slow-at-times", "every seventh of the library's writes takes 5 us more")
+    READS_STALL_RARELY = _private("reads-stall-rarely", "every 400th of the library's reads takes 1 ms more")
     FIRST_COPY_IS_SLOW = _private("first-copy-is-slow", "the first copy after a map takes 300 us more")
     COPIES_SHARE_A_LOCK = _private("copies-share-a-lock", "a write waits while another thread reads")
     SLOW_TURNAROUND = _private("slow-turnaround", "a copy takes 5 us more if the last one went the other way")

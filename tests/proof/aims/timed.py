@@ -9,6 +9,7 @@ AIMS = [
     Aim("write-combining-lost", "persistent", "write-combining-lost", "test_writes_are_fast"),
     Aim("link-of-one-lane", "persistent", "link-limits-writes", "test_writes_are_fast"),
     Aim("slow-reads", "persistent", "slow-reads", "test_reads_are_fast"),
+    Aim("reads-stall-rarely", "persistent", "slow-reads", "test_reads_are_fast"),
     Aim("slow-large-writes", "persistent", "slow-copy-routine", WRITES),
     Aim("slow-unaligned-writes", "coherent", "slow-copy-routine", WRITES),
     Aim("writes-cost-more", "dmabuf", "slow-copy-routine", WRITES),
