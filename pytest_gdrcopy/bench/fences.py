@@ -17,7 +17,7 @@ from .passes import Circumstances, Stopwatch
 from .routes import Flaw, Route
 from .shapes import LINE, Shape
 
-_BATCH, _READINGS = 16, 12
+_BATCH, _READINGS = 8, 12
 _LEAST_NS, _LEAST_SHARE = 40, 0.2  # how much the loop's fence must cost, and of its whole write, to stand out
 
 
