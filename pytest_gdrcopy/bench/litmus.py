@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from random import choice
 from typing import NamedTuple
 
 from pytest_gdrcopy.gdr import CopyFlags, Library, Mapping
 from pytest_gdrcopy.results.figures import WRITE
 
 from .controls import Controls
-from .cpus import on_a_new_thread, usable_cpus
+from .cpus import move_to, on_a_new_thread, usable_cpus
 from .litmus_kernel import CountTrials, Flag, Launch, LitmusKernel
 from .passes import Circumstances, Stopwatch
 from .routes import Flaw, History, Route, default_calls, fenced_calls, routine_calls
@@ -78,10 +79,15 @@ class Litmus:
         return (default_calls(library, trial.call) if round_.is_a_sample else routes) + other_fences + routines
 
     def _show_the_flaw(self, count: CountTrials, chosen: Sequence[int]) -> None:
-        control, spoiled = self._tally.control, self._loop.spoiled(self._tally.trial.flaw)
-        for seconds in _CONTROL_SECONDS:
-            if not control.total:
-                control.add(*count([spoiled], chosen, seconds))
+        """A core that shares its buffers with a busy neighbour holds few writes back, so the trial moves on from it."""
+        trial, cpus = self._tally.trial, usable_cpus()
+        for number, seconds in enumerate(_CONTROL_SECONDS):
+            if number:
+                move_to(choice(cpus))
+            (found,) = count([self._loop.spoiled(trial.flaw)], chosen, seconds)
+            self._tally.control.add(found)
+            if found.total > (found.copies / 2 if trial.is_timed else 0):
+                return
 
     def _compare(self, count: CountTrials, routes: Sequence[Route], shapes: Sequence[Shape], seconds: float) -> None:
         tally = self._tally
