@@ -12,7 +12,7 @@ from pytest_gdrcopy.bench.litmus_kernel import Flag
 from pytest_gdrcopy.bench.peer_copies import Method, copier
 from pytest_gdrcopy.bench.pingpong import NoAnswer, Trips, flag_in, lifetime_for, resident_kernel, word_in
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls, routine_calls
-from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
+from pytest_gdrcopy.bench.shapes import LINE, Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.tally import Trial
 from pytest_gdrcopy.bench.timing import copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
@@ -48,7 +48,7 @@ WRITE_ORDER = Trial(
     "were overtaken by their flag",
     Flaw.UNFENCED,
     "with no fence before the flag",
-    [Shape(size) for size in (4 * KIB, 16 * KIB, 100, KIB)],
+    [Shape(size) for size in (100, 100, 4 * KIB + 4, 4 * KIB + 4, KIB + 4)] * 2,  # one for each flag
 )
 READ_ORDER = Trial(Kind.READ_ORDER, READ, "showed old data", Flaw.EARLY, "that reads before the flag")
 
@@ -125,7 +125,7 @@ def test_the_order_of_data_and_a_flag_is_recorded(
     _controls: Controls, _search: Search, gpu: Device, gdr: Connection
 ) -> None:
     """A kernel that sees a flag sees the data written before it, in one mapping or two, as after a plain loop."""
-    flags = partial(flags_in, other=mapped(gpu, gdr, size=GPU_PAGE).mapping, sizes=(4, 1, 8, 4))
+    flags = partial(flags_in, other=mapped(gpu, gdr, size=GPU_PAGE).mapping, sizes=(4, 1, 8, 4, LINE))
 
     def shapes(controls: Controls, seed: int) -> list[Shape]:
         return data_shapes(controls, seed) + placed([320 * KIB], [(0, 0), (8, 3)], ROOM, seed)

@@ -4,7 +4,8 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200, LONGEST_BY_WORDS = 1024 };
+enum { LINE = 64, EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_WITH_HISTORY = 4200, LONGEST_BY_WORDS = 1024 };
+enum { A_LOOP = THE_OPPOSITE + 1, LAPS = 10, MOST_TRIES = 256 };
 enum { BURST_NS = 10000, WATCHED_AT_ONCE = 2048, LONGEST_BURST = 40 /* more would only queue up on the link */ };
 
 /* These two are arrays that bench/litmus_kernel.py fills. */
@@ -14,7 +15,7 @@ struct count { u64 copies, wrong; };
 struct mailbox { volatile uint64_t command, apart[15], ready, further_apart[15], answer; };
 
 struct run {
-    u64 kind, writing, in_one_copy, route_count, earlier_count, shape_count, budget, timeout, quickest, marks;
+    u64 kind, writing, in_one_copy, route_count, earlier_count, shape_count, budget, timeout, quickest, marks[LINE / 8];
     const struct route *routes;
     const struct shape *shapes;
     const uint64_t *chosen;
@@ -86,13 +87,25 @@ static int put_in_pieces(const struct route *r, const struct place *p, u64 host)
     return call_fence(r, p->handle);
 }
 
+/* A consumer's loop takes turns at one flag and one block of data, which a library could learn. */
+static int go_round(const struct run *run, const struct route *r, const struct place *p, const struct shape *s) {
+    uint64_t seen[LINE / 8];
+    for (int lap = 0; lap < LAPS; lap++) {
+        if (s->flag.size && !run->writing) TRY(copy_by(r->function, r->flags, 0, &s->flag, (u64)seen));
+        TRY(copy_by(r->function, r->flags, run->writing, p, s->host));
+        if (s->flag.size && run->writing) TRY(copy_by(r->function, r->flags, 1, &s->flag, (u64)run->marks));
+    }
+    return 0;
+}
+
 /* It has all arrived before the kernel is told to act, so it cannot spoil the trial by itself. */
 static int any_history(const struct run *run, const struct route *r, const struct place *p, const struct shape *s, u64 room) {
-    const int history = p->size <= LONGEST_WITH_HISTORY ? by_chance(run, ELSEWHERE) : NO_HISTORY;
+    const int history = p->size <= LONGEST_WITH_HISTORY ? by_chance(run, A_LOOP + 1) : NO_HISTORY;
     if (history == NO_HISTORY) return 0;
     /* The first route is the plain loop. The others follow any of those after the last, as programs mix their flags. */
     if (r != run->routes) r = &run->routes[run->route_count + by_chance(run, 1024) % run->earlier_count];
-    TRY(make_history(r, history, run->writing, *p, room, history == THE_OPPOSITE ? s->other_host : s->host));
+    if (history == A_LOOP) TRY(go_round(run, r, p, s));
+    else TRY(make_history(r, history, run->writing, *p, room, history == THE_OPPOSITE ? s->other_host : s->host));
     return run->writing == (history == THE_OPPOSITE) ? 0 : read_back(run, p);
 }
 
@@ -149,18 +162,25 @@ static int await_promptly(const struct run *run, uint64_t more) {
     return await(run, &run->mailbox->answer, patience > LEAST_PATIENCE_NS ? patience : LEAST_PATIENCE_NS);
 }
 
+/* A fence after a flag also sends data that was held back, too soon after it for a kernel to tell in most trials.
+   So a flag that fills a cache line is a consumer's own unfenced store, which leaves the CPU at once and by itself. */
+static int raise_flag(const struct run *run, const struct route *r, const struct place *flag) {
+    if (flag->size == LINE) return copy_by(run->plain_write.function, run->plain_write.flags & ~FENCED, 1, flag, (u64)run->marks);
+    return put(run, r->flaw && run->kind == WRITE_ORDER ? &run->plain_write : r, flag, (u64)run->marks);
+}
+
 /* Writes the data, and the flag if there is one. If no answer comes soon, plain stores release the kernel. */
 static int deliver(struct run *run, const struct route *r, const struct shape *s, u64 index) {
     if (!r->flaw) TRY(any_history(run, r, &s->data, s, s->room));
     TRY(command(run, index));
     const uint64_t start = now();
     TRY(!r->flaw && by_chance(run, 64) % 4 == 0 ? put_in_pieces(r, &s->data, s->host) : put(run, r, &s->data, s->host));
-    if (s->flag.size) TRY(put(run, r->flaw && run->kind == WRITE_ORDER ? &run->plain_write : r, &s->flag, (u64)&run->marks));
+    if (s->flag.size) TRY(raise_flag(run, r, &s->flag));
     /* A copy that the link held up has left a queue behind, which can take as long again to drain. */
     int outcome = 0;
     if (await_promptly(run, now() - start)) {
         TRY(put(run, &run->plain_write, &s->data, s->host));
-        if (s->flag.size) TRY(put(run, &run->plain_write, &s->flag, (u64)&run->marks));
+        if (s->flag.size) TRY(put(run, &run->plain_write, &s->flag, (u64)run->marks));
         TRY(read_back(run, &s->data));
         /* The data is there now. A kernel that is still silent was not running, as in another job's time slice. */
         outcome = await_promptly(run, 0) ? AWAY : LATE;
@@ -182,7 +202,7 @@ static int try_delivery(struct run *run, const struct route *r, const struct sha
     } else {
         FENCE();
         TRY(get_edges(run, &s->data, s->other_host));
-        count->wrong += edges_differ((uint8_t *)s->other_host, s->data.size, run->marks ^ CLEARED);
+        count->wrong += edges_differ((uint8_t *)s->other_host, s->data.size, *run->marks ^ CLEARED);
     }
     count->copies++;
     return 0;
@@ -230,58 +250,88 @@ static int try_one_read(struct run *run, const struct route *r, const struct sha
     return await(run, &run->mailbox->answer, run->timeout);
 }
 
-/* Copies again and again while the kernel works on the same memory, which it does until the flag that follows them.
-   All that goes wrong meanwhile counts once. */
-static int try_burst(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
-    TRY(command(run, index));
+/* The library steps to a multiple of 16 by itself, and further only by its narrower routines. */
+static inline int leaves_out(const struct route *r, const struct place *p) {
+    return r->lone_width && ((p->address + 15) & ~15) % r->lone_width && p->size > LONGEST_BY_WORDS;
+}
+
+/* Copies again and again. `turn` goes on from burst to burst, so that each write changes the data. */
+static int burst(const struct run *run, const struct route *r, const struct shape *s, struct count *count, u64 *turn) {
     /* A watching kernel needs longer to go round more words. It takes two writes to send both values. */
     const uint64_t end = now() + BURST_NS * (run->kind == WORD_WRITES ? 1 + s->data.size / WATCHED_AT_ONCE : 1);
-    u64 turn = 0;
+    u64 copies = 0;
     int torn = 0;
     do {
-        TRY(run->writing ? put(run, r, &s->data, turn & 1 ? s->host : s->other_host) : get(r, &s->data, s->host));
+        TRY(run->writing ? put(run, r, &s->data, ++*turn & 1 ? s->other_host : s->host) : get(r, &s->data, s->host));
         if (!run->writing) FENCE();
         if (run->kind == WORD_READS) torn |= has_a_torn_word((uint8_t *)s->host, &s->data);
-    } while (++turn <= run->writing || (turn < LONGEST_BURST && now() < end));
-    if (run->writing) TRY(read_back(run, &s->data));
-    TRY(put(run, &run->plain_write, &s->flag, (u64)&run->marks));
-    TRY(await(run, &run->mailbox->answer, run->timeout));
-    if (run->mailbox->answer >> 32 == NEVER_SAW) return GAVE_UP;
-    count->copies += turn;
-    count->wrong += torn || run->mailbox->answer >> 32;
+    } while (++copies <= run->writing || (copies < LONGEST_BURST && now() < end));
+    count->copies += copies;
+    count->wrong += torn;
     return 0;
 }
 
-/* The library steps to a multiple of 16 by itself, and further only by its narrower routines. */
-static inline int goes_word_by_word(const struct route *r, const struct place *p) {
-    return r->lone_width && ((p->address + 15) & ~15) % r->lone_width;
+/* A burst by each of these routes, while the kernel works on the same memory. It does so until the flag that follows. */
+static int watch_bursts(struct run *run, u64 at, u64 route, u64 end, int *saw_harm) {
+    const struct shape *s = &run->shapes[run->chosen[at]];
+    TRY(command(run, run->chosen[at]));
+    for (u64 turn = 0; route < end; route++)
+        if (!leaves_out(&run->routes[route], &s->data))
+            TRY(burst(run, &run->routes[route], s, &run->counts[at * run->route_count + route], &turn));
+    if (run->writing) TRY(read_back(run, &s->data));
+    TRY(put(run, &run->plain_write, &s->flag, (u64)run->marks));
+    TRY(await(run, &run->mailbox->answer, run->timeout));
+    *saw_harm = run->mailbox->answer >> 32;
+    return *saw_harm == NEVER_SAW ? GAVE_UP : 0;
 }
 
-/* The chosen shapes, and round again until the time is up. The routes take turns, so all meet the same disturbances. */
+/* The kernel watches all routes at once. After any harm it watches each alone, until it is known whose that was. */
+static int try_bursts(struct run *run, u64 at) {
+    int unexplained, saw_harm;
+    TRY(watch_bursts(run, at, 0, run->route_count, &unexplained));
+    for (int tries = 0; unexplained && tries < MOST_TRIES; tries++)
+        for (u64 route = 0; route < run->route_count; route++) {
+            TRY(watch_bursts(run, at, route, route + 1, &saw_harm));
+            run->counts[at * run->route_count + route].wrong += saw_harm != 0;
+            if (saw_harm) unexplained = 0;
+        }
+    return 0;
+}
+
+/* The routes take turns, so all meet the same disturbances. */
+static int try_each_route(struct run *run, u64 at, u64 first) {
+    const __auto_type try = run->kind <= ONCE ? try_delivery : run->in_one_copy ? try_one_read : try_read_order;
+    const struct shape *s = &run->shapes[run->chosen[at]];
+    for (u64 turn = 0; turn < run->route_count; turn++) {
+        const u64 route = (first + turn) % run->route_count;
+        if (!leaves_out(&run->routes[route], &s->data))
+            TRY(try(run, &run->routes[route], s, run->chosen[at], &run->counts[at * run->route_count + route]));
+    }
+    return 0;
+}
+
+/* The chosen shapes, and round again until the time is up. */
 static int run_trials(void *argument) {
     struct run *run = argument;
     const uint64_t end = now() + run->budget;
-    const __auto_type try = run->kind <= ONCE ? try_delivery : run->kind != READ_ORDER ? try_burst : run->in_one_copy ? try_one_read : try_read_order;
-    for (u64 step = 0; step < run->shape_count || (run->shape_count && now() < end); step++)
-        for (u64 turn = 0; turn < run->route_count; turn++) {
-            const u64 at = step % run->shape_count, route = (turn + at + step / run->shape_count) % run->route_count;
-            const struct route *r = &run->routes[route];
-            const struct shape *s = &run->shapes[run->chosen[at]];
-            if (goes_word_by_word(r, &s->data) && s->data.size > LONGEST_BY_WORDS) continue;
-            TRY(try(run, r, s, run->chosen[at], &run->counts[at * run->route_count + route]));
-        }
+    const int in_bursts = run->kind > ONCE && run->kind != READ_ORDER;
+    for (u64 step = 0; step < run->shape_count || (run->shape_count && now() < end); step++) {
+        const u64 at = step % run->shape_count;
+        TRY(in_bursts ? try_bursts(run, at) : try_each_route(run, at, at + step / run->shape_count));
+    }
     return 0;
 }
 
 static PyObject *trials(PyObject *self, PyObject *args) {
     struct run r = {.quickest = -1};
     u64 routes, shapes, chosen, counts, mailbox;
-    if (!PyArg_ParseTuple(args, "(KKKK)(KKK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, &r.marks, &routes,
+    if (!PyArg_ParseTuple(args, "(KKKK)(KKK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, r.marks, &routes,
                           &r.route_count, &r.earlier_count, &shapes, &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
                           &r.plain_write.flags, &mailbox, &r.sequence, &r.budget, &r.timeout))
         return NULL;
     r.routes = (void *)routes, r.shapes = (void *)shapes, r.chosen = (void *)chosen, r.counts = (void *)counts;
     r.mailbox = (void *)mailbox, r.plain_read.flags = r.plain_write.flags;
+    memset(r.marks, *r.marks, LINE);
     const int status = guarded(run_trials, &r);
     return Py_BuildValue("iI", status, r.sequence);
 }

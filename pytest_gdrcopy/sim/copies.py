@@ -48,6 +48,7 @@ class Copier:
         self.pins = 0  # at the last map, and 0 after an unmap
         self._owes_a_fence = False
         self._last = _Copy(0, 0, True, b"")
+        self._block, self._laps = self._last, 0  # the last copy of over 8 bytes, and how often it has followed a poll
         self._calls = itertools.count()
         self._readers: set[threading.Thread] = set()
         self._last_read: dict[tuple[int, int], bytes] = {}
@@ -73,6 +74,10 @@ class Copier:
         self.bus.spend(self._delay_ns(own, last, flags))
         if last.written and not writing and last[:2] == own[:2]:
             return _native.move(to, locate(last.written)[0], size, 0)
+        if SpeedFault.LOOPS_READ_AHEAD in self._faults and RUNNING and size > 8:
+            self._block, self._laps = own, self._laps + 1 if own == self._block and last.size <= 8 else 0
+            if self._laps >= 5 and not writing:
+                return 0
         skips = writing and self._skips_the_fence(own, last, source)
         self._owes_a_fence, fenced = writing and not fenced, fenced and not skips
         status = 0

@@ -8,7 +8,7 @@ from pytest_gdrcopy.cuda.kernels import EDGE, MARK, STOP, Kind
 from .resident import RUNNING, Locate
 
 _READY, _ANSWER, _NEVER_SAW = 16, 32, 0xFFFF
-_PATIENCE = 48  # in steps
+_PATIENCE, _PATIENCE_IN_BURSTS = 48, 2000  # in steps
 Spans = list[tuple[int, int]]
 
 
@@ -77,11 +77,11 @@ class Litmus:
 
     def _burst(self, spans: Spans, flag: int) -> Generator[None, None, int]:
         wrong = False
-        for step in range(_PATIENCE):
+        for step in range(_PATIENCE_IN_BURSTS):
             yield
             if self._kind is Kind.NEIGHBOURS:
-                wrong |= not _holds(spans, self._cleared + step)
-                _fill(spans, self._cleared + step + 1)
+                wrong |= not _holds(spans, (self._cleared + step) % 256)
+                _fill(spans, (self._cleared + step + 1) % 256)
             elif self._kind is Kind.WORD_WRITES:
                 wrong |= any(_has_a_torn_word(*span) for span in spans)
             else:
