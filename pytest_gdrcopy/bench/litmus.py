@@ -63,20 +63,23 @@ class Litmus:
         return partial(stopwatch.time, routes, [Shape(24, mapping.size - LINE)], passes=60)
 
     def _routes(self, library: Library, round_: Round) -> list[Route]:
+        call = self._tally.trial.call
+        every = fenced_calls(library, call)
+        fences = [route for route in every if route.fence]
+        routes = default_calls(library, call) if round_.is_a_sample else [r for r in every if r not in fences[1:]]
+        if round_.unusual or self._controls.is_quick:  # the quick level has no other round
+            routes += self._other_fences(fences)
+        return routes + routine_calls(library, call, self._controls.routines(call) if round_.unusual else [])
+
+    def _other_fences(self, fences: list[Route]) -> list[Route]:
+        """These differ from the first only in gdr_copy_fence, which is told nothing of the copy and moves no word."""
         trial = self._tally.trial
-        routes = fenced_calls(library, trial.call)
-        fences = [route for route in routes if route.fence]
-        if fences and trial.flaw is Flaw.UNFENCED:  # the library's fence must mend what the control lacks
-            stores, name = self._loop.spoiled(Flaw.UNFENCED), "plain stores and gdr_copy_fence"
-            fence = fences[0].fence
-            fences.append(stores._replace(name=name, fence=fence, fence_flags=CopyFlags.WRITE_FENCE, flaw=Flaw.NONE))
-        # These differ from the first only in a call that is told nothing of the copy, and that moves no word.
-        other_fences = [] if trial.is_a_burst else fences[1:]
-        routes = [route for route in routes if route not in fences[1:]]
-        if not round_.unusual:
-            return routes + other_fences if self._controls.is_quick else routes  # the quick level has no other round
-        routines = routine_calls(library, trial.call, self._controls.routines(trial.call))
-        return (default_calls(library, trial.call) if round_.is_a_sample else routes) + other_fences + routines
+        if trial.is_a_burst or not fences:
+            return []
+        if trial.flaw is not Flaw.UNFENCED:
+            return fences[1:]
+        stores = self._loop.spoiled(Flaw.UNFENCED)._replace(name="plain stores and gdr_copy_fence", flaw=Flaw.NONE)
+        return [*fences[1:], stores._replace(fence=fences[0].fence, fence_flags=CopyFlags.WRITE_FENCE)]
 
     def _show_the_flaw(self, count: CountTrials, chosen: Sequence[int]) -> None:
         """A core that shares its buffers with a busy neighbour holds few writes back, so the trial moves on from it."""
