@@ -12,7 +12,7 @@ from pytest_gdrcopy.results.figures import READ, ROUTINES, WRITE
 
 
 class Flaw(enum.IntEnum):
-    """How a control is wrong on purpose, as native/_litmus.c numbers them."""
+    """How a control is wrong on purpose, as native/_trial.h numbers them."""
 
     NONE = 0
     UNFENCED = 1

@@ -26,7 +26,7 @@ _ACCESSES = {
 
 
 class Kind(enum.IntEnum):
-    """The trials of litmus.ptx, as it and native/_litmus.c number them."""
+    """The trials of litmus.ptx, as it and native/_trial.h number them."""
 
     ARRIVAL = 0
     WRITE_ORDER = 1
