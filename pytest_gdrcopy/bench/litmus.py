@@ -17,7 +17,7 @@ from .shapes import LINE, Shape
 from .tally import Count, Tally
 
 _UNUSUAL = "with zeros, on a new thread beside another, and on a mapping that was made anew and outlived others"
-_CONTROL_SECONDS = 0.0003, 0.001, 0.003, 0.008  # it goes on until its flaw has shown
+_CONTROL_SECONDS = *[0.0003] * 4, 0.001, 0.003  # it goes on until its flaw has shown
 _MOST_SUSPECTS, _MOST_LOOKS, _LOOK_SECONDS = 4, 100, 0.004
 
 

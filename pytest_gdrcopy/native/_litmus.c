@@ -124,10 +124,7 @@ static int try_one_read(struct run *run, const struct route *r, const struct sha
     return await(run, &run->mailbox->answer, run->timeout);
 }
 
-/* The library steps to a multiple of 16 by itself, and further only by its narrower routines. */
-static inline int leaves_out(const struct route *r, const struct place *p) {
-    return r->lone_width && ((p->address + 15) & ~15) % r->lone_width && p->size > LONGEST_BY_WORDS;
-}
+static inline int leaves_out(const struct route *r, const struct place *p) { return goes_word_by_word(r, p) && p->size > LONGEST_BY_WORDS; }
 
 /* Copies again and again. `turn` goes on from burst to burst, so that each write changes the data. */
 static int burst(const struct run *run, const struct route *r, const struct shape *s, struct count *count, u64 *turn) {

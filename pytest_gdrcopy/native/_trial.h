@@ -94,12 +94,19 @@ static int go_round(const struct run *run, const struct route *r, const struct p
     return 0;
 }
 
+/* The library steps to a multiple of 16 by itself, and further only by its narrower routines. */
+static inline int goes_word_by_word(const struct route *r, const struct place *p) {
+    return r->lone_width && ((p->address + 15) & ~15) % r->lone_width;
+}
+
 /* It has all arrived before the kernel is told to act, so it cannot spoil the trial by itself. */
 static int any_history(const struct run *run, const struct route *r, const struct place *p, const struct shape *s, u64 room) {
     const int history = p->size <= LONGEST_WITH_HISTORY ? by_chance(run, A_LOOP + 1) : NO_HISTORY;
     if (history == NO_HISTORY) return 0;
     /* The first route is the plain loop. The others follow any of those after the last, as programs mix their flags. */
     if (r != run->routes) r = &run->routes[run->route_count + by_chance(run, 1024) % run->earlier_count];
+    /* Where a lone routine cannot start, no routine would have a history, and each 8 bytes would take a trip. */
+    if (goes_word_by_word(r, p) && p->size > LINE) r = &run->routes[run->route_count];
     if (history == A_LOOP) TRY(go_round(run, r, p, s));
     else TRY(make_history(r, history, run->writing, *p, room, history == THE_OPPOSITE ? s->other_host : s->host));
     return run->writing == (history == THE_OPPOSITE) ? 0 : read_back(run, p);
