@@ -14,6 +14,7 @@ from pytest_gdrcopy.bench.keeping_up import (
     SLOW_CODES,
     SMALL_COPIES_SECONDS,
     against_the_loop,
+    long_reads_meanwhile,
     slow_back_to_back,
     slow_first_copy,
     slow_once_in_thousands,
@@ -38,6 +39,7 @@ pytestmark = searches(0.25)
 FAST_WRITES = Requirement("write-combined or cached mappings", lambda t: t.flavor.mapping_type in ("wc", "cache"))
 SCATTERED = room(5 * GPU_BLOCK)
 NEW_MAPPINGS = 8
+SHORT_READ = 128 * KIB + 1
 ARRIVAL = Trial(Kind.ARRIVAL, WRITE, "reached a running kernel late", Flaw.UNFENCED, "with no fence", [Shape(24)])
 
 
@@ -71,39 +73,60 @@ def test_writes_are_fast(_controls: Controls, gpu: Device, gdr: Connection, _rec
     _record(f"a plain loop wrote 64 KiB at {writes:,.0f} MiB/s at best, and read it at {reads:,.0f}")
 
 
-def assert_keeps_up(controls: Controls, search: Search, gpu: Device, gdr: Connection, call: str) -> None:
-    __tracebackhide__ = True
-    (_, large), page = scattered(controls, gpu, gdr), mapped(gpu, gdr, size=GPU_PAGE).mapping
-    pages = {"": page}
+def pages_by_each_call(controls: Controls, gpu: Device, gdr: Connection) -> dict[str, Mapping]:
+    pages = {"": mapped(gpu, gdr, size=GPU_PAGE).mapping}
     if not controls.is_quick and gdr.library.has("gdr_map_v2"):
-        by_default, by_type = mappings_by_v2(gdr, page)
+        by_default, by_type = mappings_by_v2(gdr, pages[""])
         pages |= {"on a mapping from gdr_map_v2": by_default, "on a mapping whose type was named": by_type}
-    for number in search.rounds():
-        seed, length = controls.target.settings.seed + number, large.size
-        shapes = (sample_shapes if controls.is_quick else small_shapes)(length, seed)
-        each_alignment_to = 0 if controls.is_quick else length if call == WRITE else 128 * KIB + 1
-        shapes = shapes + large_shapes(length, seed, each_alignment_to=each_alignment_to)
-        heat = against_the_loop(controls, call, large, shapes, SMALL_COPIES_SECONDS)
-        heat.assert_kept_up()
-        for where, mapping in pages.items():
-            against_the_loop(controls, call, mapping, sample_shapes(GPU_PAGE, seed), 0.002).assert_kept_up(where)
-        if evidence := (slow_back_to_back if call == WRITE else slow_once_in_thousands)(controls, page):
-            controls.blame(SLOW_CODES[call], evidence)
-        controls.notes.recorded = str(heat)
+    return pages
+
+
+def any_shape(controls: Controls, length: int, seed: int, each_alignment_to: int) -> list[Shape]:
+    if controls.is_quick:
+        return sample_shapes(length, seed) + large_shapes(length, seed, each_alignment_to=0)
+    return small_shapes(length, seed) + large_shapes(length, seed, each_alignment_to=each_alignment_to)
+
+
+def assert_keeps_up(
+    controls: Controls, call: str, large: Mapping, shapes: list[Shape], pages: dict[str, Mapping], seed: int
+) -> str:
+    """Returns the counts."""
+    __tracebackhide__ = True
+    heat = against_the_loop(controls, call, large, shapes, SMALL_COPIES_SECONDS)
+    heat.assert_kept_up()
+    for where, mapping in pages.items():
+        against_the_loop(controls, call, mapping, sample_shapes(GPU_PAGE, seed), 0.002).assert_kept_up(where)
+    if evidence := (slow_back_to_back if call == WRITE else slow_once_in_thousands)(controls, pages[""]):
+        controls.blame(SLOW_CODES[call], evidence)
+    return str(heat)
 
 
 @quick
 @requires(SCATTERED)
 def test_writes_keep_up_with_a_plain_loop(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """At any size, alignment and offset, gdr_copy_to_mapping takes at most 2.5 times as long as a plain loop."""
-    assert_keeps_up(_controls, _search, gpu, gdr, WRITE)
+    (_, large), pages = scattered(_controls, gpu, gdr), pages_by_each_call(_controls, gpu, gdr)
+
+    for number in _search.rounds():
+        seed = _controls.target.settings.seed + number
+        shapes = any_shape(_controls, large.size, seed, large.size)
+        _controls.notes.recorded = assert_keeps_up(_controls, WRITE, large, shapes, pages, seed)
 
 
 @quick
 @requires(SCATTERED)
 def test_reads_are_fast(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """At any size, alignment and offset, gdr_copy_from_mapping takes at most 2.5 times as long as a plain loop."""
-    assert_keeps_up(_controls, _search, gpu, gdr, READ)
+    (_, large), pages = scattered(_controls, gpu, gdr), pages_by_each_call(_controls, gpu, gdr)
+
+    for number in _search.rounds():
+        seed = _controls.target.settings.seed + number
+        shapes = any_shape(_controls, large.size, seed, SHORT_READ)
+        with long_reads_meanwhile(_controls, large, [shape for shape in shapes if shape.size > SHORT_READ]) as long:
+            short = [shape for shape in shapes if shape.size <= SHORT_READ]
+            counts = assert_keeps_up(_controls, READ, large, short, pages, seed)
+        long.result().assert_kept_up()
+        _controls.notes.recorded = f"{counts}. And {long.result()}"
 
 
 @pytest.mark.parametrize("call", [WRITE, READ], ids=["write", "read"])

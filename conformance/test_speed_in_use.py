@@ -1,6 +1,7 @@
 """Speed as consumers meet it: after other copies, on other threads, and with chosen flags."""
 
 from functools import partial
+from itertools import combinations
 
 import pytest
 
@@ -10,7 +11,7 @@ from pytest_gdrcopy.bench.cpus import on_a_new_thread
 from pytest_gdrcopy.bench.fences import wrongly_fenced
 from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, against_the_loop
 from pytest_gdrcopy.bench.passes import Circumstances
-from pytest_gdrcopy.bench.routes import History, default_calls, fenced_calls, routine_calls
+from pytest_gdrcopy.bench.routes import History, calls_permitting, default_calls, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed
 from pytest_gdrcopy.case.markers import requires
 from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
@@ -55,20 +56,30 @@ def test_copies_keep_up_on_any_thread(_controls: Controls, gpu: Device, gdr: Con
     compare(Circumstances(zeros=True)).assert_kept_up("with zeros")
 
 
+def subsets(names: list[str]) -> list[tuple[str, ...]]:
+    return [some for count in range(len(names) + 1) for some in combinations(names, count)]
+
+
 @requires(library("2.7"), WRITE_COMBINED)
 @each_direction
 def test_copies_keep_up_whatever_their_flags(_controls: Controls, gpu: Device, gdr: Connection, call: str) -> None:
-    """Whole cache lines keep up with a plain loop with each way to fence, and by each routine that should."""
-    routes = [route for route in fenced_calls(gdr.library, call) if route.flags != CopyFlags.WRITE_FENCE]
+    """Whole cache lines keep up with a plain loop with each way to fence, and each set of routines that should."""
+    every = _controls.routines(WRITE)
+    lesser = {best: every[: every.index(best)] for best in _controls.routines(call)}
     # Loads that are narrower than the loop's need not keep up with it.
-    routines = [name for name in _controls.routines(call) if call == WRITE or name != "SSE4_1"]
-    for or_lesser in False, True:
-        routes += routine_calls(gdr.library, call, routines, or_lesser=or_lesser)
+    wide = [best for best in lesser if call == WRITE or best != "SSE4_1"]
+    routes = [route for route in fenced_calls(gdr.library, call) if route.flags != CopyFlags.WRITE_FENCE]
+    routes += routine_calls(gdr.library, call, wide)
+    routes += calls_permitting(gdr.library, call, [[best, *lesser[best]] for best in wide if lesser[best]])
+    any_set = calls_permitting(gdr.library, call, [[best, *some] for best in lesser for some in subsets(lesser[best])])
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
     mapping.write(mapping.read(8, flags=0), flags=CopyFlags.WRITE_FENCE)  # a choice of no routine must not stick
     shapes = placed((64, 256, KIB, 4 * KIB, 16 * KIB), [(0, 0), (0, 1)], GPU_PAGE)
 
     against_the_loop(_controls, call, mapping, shapes, BRIEFLY, routes=routes).assert_kept_up()
+    against_the_loop(
+        _controls, call, mapping, [Shape(4 * KIB)], 0, Circumstances(narrow=True), any_set
+    ).assert_kept_up()
 
 
 @requires(library("2.7"), WRITE_COMBINED)

@@ -2,12 +2,15 @@
 
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from statistics import median
 from typing import NamedTuple
 
 from pytest_gdrcopy.base.units import GPU_PAGE, KIB, MIB, format_time
 from pytest_gdrcopy.gdr import CopyFlags, Mapping
+from pytest_gdrcopy.native import _plain
 from pytest_gdrcopy.results.codes.speed import SpeedCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 
@@ -28,6 +31,7 @@ _BATCH, _HEATS = 16, 3
 _FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches
 _SHARE_OF_ALL, _SHARE_OF_SUSPECTS = 0.01, 0.25  # of the copies, how many must stall for short stalls to count
 _LARGE_SECONDS, _MANY_READS_SECONDS, _SUSPECT_SECONDS, _MOST_SECONDS = 0.06, 0.012, 0.002, 3
+_PASSES, _MOST_TO_CONFIRM, _CONFIRMING_SECONDS = 2, 4096, 0.03
 _MOST_SUSPECTS, _MOST_PAIRS, _MOST_LOOKS = 6, 64, 24
 
 
@@ -49,18 +53,24 @@ class Heat:
         self._times: dict[Shape, list[list[float]]] = {}
         self._pairs: dict[Route, dict[Shape, Pairs]] = {route: {} for route in routes[1:]}
         self.slowness: str | None = None  # the evidence
-        self.repeats = 0  # how many more times it went over the small shapes
 
-    def run(self, shapes: Sequence[Shape], seconds: float, repeats: int) -> None:
+    def run(self, shapes: Sequence[Shape], seconds: float, passes: int) -> None:
         """Where large copies are very slow, the largest are left out."""
-        small, self.repeats = [shape for shape in shapes if shape.size <= SMALL], repeats
-        for _ in range(1 + repeats):
-            self._look(small, seconds)
+        if small := [shape for shape in shapes if shape.size <= SMALL]:
+            self._look(small, seconds, passes)
         start, unhurried = time.thread_time(), self._controls.target.settings.level == "extended"
         for shape in (shape for shape in shapes if shape.size > SMALL):
             if time.thread_time() - start < _LARGE_SECONDS or unhurried or self._controls.processor.clock:
                 self._glance_at(shape)
         self.slowness = next(filter(None, (self._look_closer(route, small, seconds) for route in self._pairs)), None)
+
+    def passes_to_confirm(self) -> int:
+        """For the next heat. What is rare, or comes in spells, must have time to show again."""
+        small = [pairs for own in self._pairs.values() for shape, pairs in own.items() if shape.size <= SMALL]
+        if not small:
+            return _PASSES
+        in_time = self._controls.budget(_CONFIRMING_SECONDS) * 1e9 / sum(pairs.ours for pairs in small)
+        return max(_PASSES, min(pairs.number for pairs in small) // 2, min(_MOST_TO_CONFIRM, int(in_time)))
 
     def assert_kept_up(self, when: str = "") -> None:
         __tracebackhide__ = True
@@ -88,9 +98,11 @@ class Heat:
             ((loop,),) = time_(self._routes[:1], [shape._replace(size=_BRIEF[READ])], passes=2)
             self._note(shape, [[min(loop) * shape.size / _BRIEF[READ]], *time_(self._routes[1:], [shape])[0]])
 
-    def _look(self, shapes: Sequence[Shape], seconds: float = 0) -> dict[Shape, list[list[float]]]:
+    def _look(
+        self, shapes: Sequence[Shape], seconds: float = 0, passes: int = _PASSES
+    ) -> dict[Shape, list[list[float]]]:
         """Time these shapes, add that to what is known of them, and return the new times alone."""
-        found = self._stopwatch.time(self._routes, shapes, self._controls.budget(seconds), passes=2)
+        found = self._stopwatch.time(self._routes, shapes, self._controls.budget(seconds), passes)
         for shape, new in zip(shapes, found, strict=True):
             self._note(shape, new)
         return dict(zip(shapes, found, strict=True))
@@ -104,13 +116,14 @@ class Heat:
     def _look_closer(self, route: Route, small: list[Shape], seconds: float) -> str | None:
         own, side, deadline = self._pairs[route], self._routes.index(route), time.monotonic() + _MOST_SECONDS
         afresh: list[tuple[Shape, Pairs]] = []  # without the times that made them suspects, which would bias the count
+        repeats = 0
         for look in itertools.count():
             slow = [shape for shape, pairs in own.items() if pairs.slow_share >= 15 / 16]
             overdue = time.monotonic() > deadline  # as when each copy takes a good part of a second
             if proven := [shape for shape in slow if own[shape].number >= _enough(shape, overdue)]:
                 return self._always_slow(route, slow, proven)
             # A rare stall shows once or twice at first. It is followed up for as long as its cost does not fade.
-            promising = lost_in_long_stalls(list(own.items())) >= SHARE_OF_THE_TIME * min(1, (1 + self.repeats) / 4)
+            promising = lost_in_long_stalls(list(own.items())) >= SHARE_OF_THE_TIME * min(1, (1 + repeats) / 4)
             for among, least_share in (list(own.items()), _SHARE_OF_ALL), (afresh, _SHARE_OF_SUSPECTS):
                 for stalls in stalls_that_count(among, least_share):
                     if beyond_chance(stalls.ours, stalls.loops):
@@ -118,10 +131,10 @@ class Heat:
                     promising |= stalls.ours - 2 * stalls.loops > 2 + 2 * look
             suspects = [shape for shape, pairs in own.items() if look < _MOST_LOOKS and _is_suspect(shape, pairs)]
             suspects = sorted(suspects, key=lambda shape: (-own[shape].slow_share, shape))[:_MOST_SUSPECTS]
-            if overdue or not (suspects or promising):
+            if overdue or not (suspects or (promising and small)):
                 break
             if not suspects:
-                self.repeats += 1
+                repeats += 1
                 self._look(small, seconds)
                 continue
             for shape, new in self._look(suspects, _SUSPECT_SECONDS).items():
@@ -160,19 +173,31 @@ def against_the_loop(
 
     A healthy library's reads can be slow for a spell that the loop, with its other instructions, does not feel.
     """
-    routes = [controls.plain(call), *(routes or default_calls(mapping.pin.connection.library, call))]
+    loop = controls.plain(call)
+    loop = loop._replace(flags=loop.flags | _plain.NARROW * circumstances.narrow)
+    routes = [loop, *(routes or default_calls(mapping.pin.connection.library, call))]
     allowance, cpus = _allowance(controls, mapping, circumstances.batch), usable_cpus()
-    repeats = 0
+    passes = _PASSES
     for number in range(_HEATS):
         if number:
             move_to(cpus[number * len(cpus) // _HEATS])
         stopwatch = Stopwatch(controls.processor, call, mapping, max(shapes).size, circumstances)
         heat = Heat(controls, stopwatch, routes, allowance)
-        heat.run(shapes, seconds, repeats)
+        heat.run(shapes, seconds, passes)
         if not heat.slowness:
             break
-        repeats = heat.repeats // 2  # or what is rare might not show at first, and the next heat would end there
+        passes = heat.passes_to_confirm()
     return heat
+
+
+@contextmanager
+def long_reads_meanwhile(controls: Controls, mapping: Mapping, shapes: Sequence[Shape]) -> Iterator["Future[Heat]"]:
+    """They mostly wait for the GPU, and leave the link free, so another thread can time them beside short ones."""
+    with ThreadPoolExecutor(1) as pool:
+        heat = pool.submit(against_the_loop, controls, READ, mapping, shapes, 0)
+        if controls.processor.clock or len(usable_cpus()) < 2:
+            heat.result()
+        yield heat
 
 
 def _enough(shape: Shape, overdue: bool) -> int:

@@ -25,6 +25,7 @@ class Circumstances(NamedTuple):
     elsewhere: Mapping | None = None  # for the history's copies. It is as long as the mapping under test
     zeros: bool = False
     batch: int = 1  # so many copies are timed as one, which shows a cost that the fences around each would hide
+    narrow: bool = False  # the plain loop moves 16 bytes at a time, as the narrowest routines do
 
 
 USUAL = Circumstances()

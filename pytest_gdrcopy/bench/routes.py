@@ -2,13 +2,13 @@
 
 import enum
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from pytest_gdrcopy.gdr import CopyFlags, Library
 from pytest_gdrcopy.native import _plain
 from pytest_gdrcopy.native.processor import Processor
-from pytest_gdrcopy.results.figures import READ, ROUTINES, WRITE
+from pytest_gdrcopy.results.figures import READ, WRITE
 
 
 class Flaw(enum.IntEnum):
@@ -68,20 +68,22 @@ def default_calls(library: Library, call: str) -> list[Route]:
     return [Route(name, library.address_of(name), CopyFlags.DEFAULT, opposite) for name in names]
 
 
-def routine_calls(library: Library, call: str, routines: Iterable[str], *, or_lesser: bool = False) -> list[Route]:
-    """The v2 call, permitted each of these routines alone, or also those that it is better than."""
+def routine_calls(library: Library, call: str, routines: Iterable[str]) -> list[Route]:
+    """The v2 call, permitted each of these routines alone."""
+    return calls_permitting(library, call, [[name] for name in routines])
 
-    def flags(name: str) -> int:
-        permitted = ROUTINES[: ROUTINES.index(name) + 1] if or_lesser else [name]
-        return sum(CopyFlags[f"USE_{each}"] for each in permitted) | CopyFlags.WRITE_FENCE
 
-    widths = {"AVX2": 32, "AVX512": 64} if call == READ and not or_lesser else {}
+def calls_permitting(library: Library, call: str, choices: Sequence[Sequence[str]]) -> list[Route]:
+    """The v2 call, with each of these sets of routines."""
+    widths = {"AVX2": 32, "AVX512": 64} if call == READ else {}
     return [
         v2._replace(
-            name=f"{v2.name} by {name}{' or less' * or_lesser}", flags=flags(name), lone_width=widths.get(name, 0)
+            name=f"{v2.name} by {' or '.join(names)}",
+            flags=sum(CopyFlags[f"USE_{name}"] for name in names) | CopyFlags.WRITE_FENCE,
+            lone_width=widths.get(names[0], 0) if len(names) == 1 else 0,
         )
         for v2 in default_calls(library, call)[1:]
-        for name in routines
+        for names in choices
     ]
 
 

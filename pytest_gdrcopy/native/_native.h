@@ -20,7 +20,7 @@ typedef int (*cuda_copy_fn)(u64 to, u64 from, size_t size);
 #define FENCE() __sync_synchronize()
 #endif
 
-enum { FENCED = 1, IN_WORDS = 1 << 16 }; /* the flags of the plain loops */
+enum { FENCED = 1, IN_WORDS = 1 << 16, NARROW = 1 << 17 }; /* the flags of the plain loops */
 
 struct copy { u64 function, handle, to, from, size; int width; uint32_t flags; };
 

@@ -54,7 +54,7 @@ static inline void move_wide(char *to, const char *from, size_t size, size_t wid
 
 /* Each byte once, in rising order, by the widest access to which the mapping's address is aligned. */
 static inline __attribute__((always_inline)) void move(char *to, const char *from, size_t size, uint32_t flags, int writing) {
-    const size_t most = flags & IN_WORDS ? 8 : widest;
+    const size_t most = flags & IN_WORDS ? 8 : flags & NARROW && widest > 16 ? 16 : widest;
     for (size_t step; size; to += step, from += step, size -= step) {
         const size_t address = (size_t)(writing ? to : from) | most, fitting = (size_t)1 << (63 - __builtin_clzll(size));
         const size_t aligned = address & -address, width = aligned < fitting ? aligned : fitting;
@@ -101,6 +101,7 @@ PyMODINIT_FUNC PyInit__plain(void) {
 #endif
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddIntMacro(module, FENCED) < 0 || PyModule_AddIntMacro(module, IN_WORDS) < 0 ||
+                   PyModule_AddIntMacro(module, NARROW) < 0 ||
                    PyModule_AddIntConstant(module, "WRITE", (long)plain_write) < 0 ||
                    PyModule_AddIntConstant(module, "READ", (long)plain_read) < 0))
         Py_CLEAR(module);

@@ -24,6 +24,7 @@ from .routines import Piece, permitted, pieces
 from .world import World, take_until
 
 _WRITE_FENCE = int(CopyFlags.WRITE_FENCE)
+_EITHER_SSE = int(CopyFlags.USE_SSE | CopyFlags.USE_SSE4_1 | CopyFlags.WRITE_FENCE)
 _TEARING = {8: SpeedFault.TORN_WORDS, 12: SpeedFault.RAGGED_ENDS_TEAR, 4104: SpeedFault.MIDDLE_TEARS}  # by size
 
 
@@ -120,8 +121,12 @@ class Copier:
         if SpeedFault.COPIES_WALK_A_LIST in faults:
             return 10 * self.pins
         if not writing:
-            stalls = SpeedFault.READS_STALL_RARELY in faults and next(self._calls) % 400 == 399
-            return 30 * usual * (SpeedFault.SLOW_READS in faults) + 1e6 * stalls
+            return (
+                30 * usual * (SpeedFault.SLOW_READS in faults)
+                + 4 * usual * (SpeedFault.SLOW_LARGE_READS in faults and size > MIB)
+                + 8 * usual * (SpeedFault.SSE_IS_PREFERRED in faults and flags == _EITHER_SSE)
+                + 1e6 * (SpeedFault.READS_STALL_RARELY in faults and next(self._calls) % 400 == 399)
+            )
         return (
             47 * usual * (SpeedFault.SLOW_LARGE_WRITES in faults and size > 256 * KIB)
             + 6 * usual * (SpeedFault.SLOW_UNALIGNED_WRITES in faults and on_device % 16 != 0)

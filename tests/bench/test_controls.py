@@ -12,7 +12,7 @@ from pytest_gdrcopy.base.units import KIB, MIB
 from pytest_gdrcopy.bench import controls, keeping_up
 from pytest_gdrcopy.bench.analysis import analyse
 from pytest_gdrcopy.bench.routes import Flaw, Route
-from pytest_gdrcopy.bench.shapes import Shape, describe, large_shapes, small_shapes
+from pytest_gdrcopy.bench.shapes import Shape, describe, large_shapes, sample_shapes, small_shapes
 from pytest_gdrcopy.bench.tally import Count, Tally, Trial
 from pytest_gdrcopy.case.requirements import OWN_ENDS
 from pytest_gdrcopy.case.target import Target
@@ -40,7 +40,7 @@ def controls_for(other_processes=0):
     return controls.Controls(target, None, Processor(), None)
 
 
-@pytest.mark.parametrize("flags", [_plain.FENCED, _plain.IN_WORDS], ids=["wide", "in-words"])
+@pytest.mark.parametrize("flags", [_plain.FENCED, _plain.NARROW, _plain.IN_WORDS], ids=["wide", "narrow", "in-words"])
 @pytest.mark.parametrize("writing", [True, False], ids=["write", "read"])
 def test_a_plain_loop_moves_its_bytes_and_no_others(writing, flags):
     source = page_aligned(random.Random(0).randbytes(512))
@@ -149,6 +149,20 @@ def test_a_stall_of_a_millisecond_once_in_thousands_of_copies_is_found(monkeypat
     assert "slow at times" in race(monkeypatch, WRITE, stalling(4000), NOISE["jitter"], seed)
     mapping = modelled_mapping(monkeypatch, READ, stalling(2000), NOISE["jitter"], seed)
     assert "slow at times" in keeping_up.slow_once_in_thousands(controls_for(), mapping)
+
+
+@pytest.mark.parametrize("start", range(0, 512, 128))
+def test_a_spell_that_returns_every_few_hundred_long_reads_is_confirmed(monkeypatch, start):
+    long_reads = itertools.count(start)
+
+    def library(shape, time, chance):
+        return time * (50 if shape.size >= 2 * KIB and next(long_reads) % 512 < 16 else 1)
+
+    mapping = modelled_mapping(monkeypatch, READ, library, NOISE["jitter"], 0)
+    heats = (
+        keeping_up.against_the_loop(controls_for(), READ, mapping, sample_shapes(LENGTH), 0.002) for _ in range(12)
+    )
+    assert "slow at times" in next(heat.slowness for heat in heats if heat.slowness)
 
 
 def test_one_long_interruption_is_followed_up_briefly_and_not_blamed(monkeypatch):

@@ -10,6 +10,7 @@ AIMS = [
     Aim("link-of-one-lane", "persistent", "link-limits-writes", "test_writes_are_fast"),
     Aim("slow-reads", "persistent", "slow-reads", "test_reads_are_fast"),
     Aim("reads-stall-rarely", "persistent", "slow-reads", "test_reads_are_fast"),
+    Aim("slow-large-reads", "persistent", "slow-reads", "test_reads_are_fast"),
     Aim("slow-large-writes", "persistent", "slow-copy-routine", WRITES),
     Aim("slow-unaligned-writes", "coherent", "slow-copy-routine", WRITES),
     Aim("writes-cost-more", "dmabuf", "slow-copy-routine", WRITES),
@@ -27,6 +28,7 @@ AIMS = [
             ("avx2-is-slow", "2.7", "test_copies_keep_up_whatever_their_flags"),
         )
     ),
+    Aim("sse-is-preferred", "2.7", "slow-reads", "test_copies_keep_up_whatever_their_flags[read]"),
     Aim("copies-walk-a-list", "persistent", "slow-copy-routine", "test_hundreds_of_pins_live_at_once"),
     Aim("streams-are-held", "persistent", "late-writes", ARRIVAL),
     Aim("zeros-are-held", "persistent", "late-writes", ARRIVAL),
