@@ -10,8 +10,8 @@ from pytest_gdrcopy.bench import platform
 from pytest_gdrcopy.bench.contention import LONG_COPY, waits_for_another_thread
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import usable_cpus
+from pytest_gdrcopy.bench.heat import SLOW_CODES
 from pytest_gdrcopy.bench.keeping_up import (
-    SLOW_CODES,
     SMALL_COPIES_SECONDS,
     against_the_loop,
     long_reads_meanwhile,

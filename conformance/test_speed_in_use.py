@@ -9,7 +9,8 @@ from pytest_gdrcopy.base.units import GPU_PAGE, KIB
 from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import on_a_new_thread
 from pytest_gdrcopy.bench.fences import wrongly_fenced
-from pytest_gdrcopy.bench.keeping_up import SLOW_CODES, against_the_loop
+from pytest_gdrcopy.bench.heat import SLOW_CODES
+from pytest_gdrcopy.bench.keeping_up import against_the_loop
 from pytest_gdrcopy.bench.passes import Circumstances
 from pytest_gdrcopy.bench.routes import History, calls_permitting, default_calls, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed
