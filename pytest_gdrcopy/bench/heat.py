@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from collections import Counter
 from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
@@ -43,6 +44,7 @@ class Heat:
         self._controls, self._stopwatch, self._routes, self._allowance = controls, stopwatch, routes, allowance
         self._times: dict[Shape, list[list[float]]] = {}
         self._pairs: dict[Route, dict[Shape, Pairs]] = {route: {} for route in routes[1:]}
+        self._repeating = 0.0  # the seconds spent on following up stalls, which serve all routes
         self.slowness: str | None = None  # the evidence
 
     def run(self, shapes: Sequence[Shape], seconds: float, passes: int) -> None:
@@ -107,30 +109,38 @@ class Heat:
     def _look_closer(self, route: Route, small: list[Shape], seconds: float) -> str | None:
         own, side, deadline = self._pairs[route], self._routes.index(route), time.monotonic() + _MOST_SECONDS
         afresh: list[tuple[Shape, Pairs]] = []  # without the times that made them suspects, which would bias the count
-        repeats = 0
+        repeats, tried_afresh = 0, Counter[Shape]()
         for look in itertools.count():
             slow = [shape for shape, pairs in own.items() if pairs.slow_share >= 15 / 16]
             overdue = time.monotonic() > deadline  # as when each copy takes a good part of a second
             if proven := [shape for shape in slow if own[shape].number >= _enough(shape, overdue)]:
                 return self._always_slow(route, slow, proven)
             # A rare stall shows once or twice at first. It is followed up for as long as its cost does not fade.
-            promising = lost_in_long_stalls(list(own.items())) >= SHARE_OF_THE_TIME * min(1, (1 + repeats) / 4)
+            promising = self._cost_of_long_stalls(route) >= SHARE_OF_THE_TIME * min(1, (1 + repeats) / 4)
             for among, least_share in (list(own.items()), _SHARE_OF_ALL), (afresh, _SHARE_OF_SUSPECTS):
                 for stalls in stalls_that_count(among, least_share):
                     if beyond_chance(stalls.ours, stalls.loops):
                         return f"{route.name} is slow at times: {stalls}"
                     promising |= stalls.ours - 2 * stalls.loops > 2 + 2 * look
             suspects = [shape for shape, pairs in own.items() if look < _MOST_LOOKS and _is_suspect(shape, pairs)]
+            suspects = [shape for shape in suspects if tried_afresh[shape] < _MOST_PAIRS]
             suspects = sorted(suspects, key=lambda shape: (-own[shape].slow_share, shape))[:_MOST_SUSPECTS]
-            if overdue or not (suspects or (promising and small)):
+            if overdue or not (suspects or (promising and small and self._repeating < _MOST_SECONDS)):
                 break
             if not suspects:
-                repeats += 1
-                self._look(small, seconds)
+                start, repeats = time.monotonic(), repeats + 1
+                self._look(small, max(seconds, _SUSPECT_SECONDS))
+                self._repeating += time.monotonic() - start
                 continue
             for shape, new in self._look(suspects, _SUSPECT_SECONDS).items():
                 afresh.append((shape, summed_up(sorted(new[side]), sorted(new[0]), self._allowance.at(shape))))
+                tried_afresh[shape] += len(new[side])
         return None
+
+    def _cost_of_long_stalls(self, route: Route) -> float:
+        """Among many routes, each has so little time that any preemption would seem a large share of it."""
+        own = lost_in_long_stalls(list(self._pairs[route].items()))
+        return own and min(own, lost_in_long_stalls([each for by in self._pairs.values() for each in by.items()]))
 
     def _always_slow(self, route: Route, slow: list[Shape], proven: list[Shape]) -> str:
         own = self._pairs[route]
@@ -158,4 +168,4 @@ def _enough(shape: Shape, overdue: bool) -> int:
 def _is_suspect(shape: Shape, pairs: Pairs) -> bool:
     """Among hundreds of small shapes, noise hits many once."""
     least = 1 / 2 if shape.size <= SMALL and pairs.number < 8 else 1 / 4
-    return pairs.slow_share > least and pairs.number < _MOST_PAIRS
+    return pairs.slow_share > least
