@@ -40,23 +40,23 @@ def waits_for_another_thread(mapping: Mapping, call: str, other: str, plain: Rou
 def _time_beside(small: Loop, batch: int, cpus: Sequence[int], long: Loop) -> float:
     """The median by time spent, not by count: a thread that is starved takes few samples."""
     copying, timed = threading.Event(), threading.Event()
+    times: list[float] = []
 
-    def other() -> list[float]:
+    def other() -> None:
         try:
-            times = sample(long, 0)
+            sample(long, 0)
         finally:
             copying.set()
         while not timed.is_set():
-            times = sample(long, _SECONDS / 4)
-        return times
+            sample(long, _SECONDS / 4)
 
-    def own() -> list[float]:
+    def own() -> None:
         copying.wait()
         try:
-            return sample(small, _SECONDS, batch=batch)
+            times.extend(sorted(sample(small, _SECONDS, batch=batch)))
         finally:
             timed.set()
 
-    times = sorted(at_once([other, own], cpus)[1])
+    at_once([other, own], cpus)
     half = sum(times) / 2
     return next(time for time, spent in zip(times, itertools.accumulate(times), strict=True) if spent >= half) / batch

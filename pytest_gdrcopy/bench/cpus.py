@@ -31,14 +31,17 @@ def move_to(cpu: int) -> None:
 
 
 def at_once(jobs: Sequence[Callable[[], T]], cpus: Sequence[int]) -> list[T]:
-    """Start the jobs together, each in a thread on its own CPU."""
-    start = threading.Barrier(len(jobs))
+    """Start the jobs together, each in a thread on its own CPU. If one cannot start, none does."""
+    start, refusals = threading.Barrier(len(jobs)), list[OSError]()
 
     def run(job: Callable[[], T], cpu: int) -> T:
         try:
             os.sched_setaffinity(0, [cpu])
-        finally:
-            start.wait()
+        except OSError as error:
+            refusals.append(error)
+        start.wait()
+        if refusals:
+            raise refusals[0]
         return job()
 
     with ThreadPoolExecutor(len(jobs)) as pool:
