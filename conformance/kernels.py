@@ -88,13 +88,13 @@ def flags_in(mapping: Mapping, other: Mapping, sizes: tuple[int, ...]) -> list[F
 
 
 def assert_no_worse(controls: Controls, tally: Tally, code: Code, platform: Code, *, memcpy_may: bool = False) -> None:
-    """Fail with `code` if the library did worse than the loop. Warn with `platform` if the loop went wrong too.
+    """Fail with `code` if the library did worse than the loop. Warn with `platform` if the loop may have gone wrong.
 
     It is also only a warning where healthy releases use memcpy, if memcpy may do that.
     """
     __tracebackhide__ = True
     excused = memcpy_may and not OWN_ROUTINES.holds(controls.target)
-    if (tally.plain.total and not tally.trial.in_one_copy) or (tally.worse and excused):
+    if (tally.plain.total and not tally.trial.in_one_copy) or tally.unexplained or (tally.worse and excused):
         controls.notes.findings.append(controls.target.finding(platform, str(tally)))
     if tally.worse and not excused:
         raise Defect(code, tally.worse)

@@ -53,6 +53,7 @@ class Litmus:
                 tally.worse = tally.worse and f"{tally.worse}. That was {_UNUSUAL}"
             else:
                 compare()
+        tally.unexplained = self._kernel.unexplained
 
     def _company(self, mapping: Mapping) -> Callable[[], object] | None:
         """Small writes at the mapping's end. A read between each two keeps them from filling the link's queue."""

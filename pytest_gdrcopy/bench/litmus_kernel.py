@@ -70,6 +70,7 @@ class LitmusKernel:
         self._controls = controls
         self._stream, self._kernel, (self._mailbox, self._table, self._scratch) = controls.session.kept(_set_up)
         self._sequence = 0  # it goes on from launch to launch, so that no flag holds a number that is yet to come
+        self.unexplained = 0
 
     @contextmanager
     def running(self, launch: Launch) -> Iterator[CountTrials]:
@@ -101,7 +102,7 @@ class LitmusKernel:
         table, indexes = table_of([*routes, *launch.earlier]), array("Q", chosen)
         counts = array("Q", bytes(16 * len(routes) * len(chosen)))
         for _ in range(_TRIES):
-            status, self._sequence = _litmus.trials(
+            status, self._sequence, unexplained = _litmus.trials(
                 (trial.kind, trial.call == WRITE, trial.in_one_copy, launch.mark * _EVERY_BYTE),
                 (table.buffer_info()[0], len(routes), len(launch.earlier)),
                 (rows.buffer_info()[0], *indexes.buffer_info()),
@@ -111,6 +112,7 @@ class LitmusKernel:
                 int(self._controls.budget(seconds) * 1e9),
                 int(ANSWER_TIMEOUT * 1e9),
             )
+            self.unexplained += unexplained
             if status != _litmus.GAVE_UP:
                 break
         else:

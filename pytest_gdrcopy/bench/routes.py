@@ -30,7 +30,7 @@ class History(enum.IntEnum):
     POLLING = 2
     A_STREAM = 3
     THE_OPPOSITE = 4
-    ELSEWHERE = 5
+    ELSEWHERE = 6
 
 
 class Route(NamedTuple):

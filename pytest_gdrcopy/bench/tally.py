@@ -58,6 +58,7 @@ class Tally:
     plain: Count = field(default_factory=Count)
     library: dict[Route, Count] = field(default_factory=dict)
     control: Count = field(default_factory=Count)
+    unexplained: int = 0  # harm that the kernel saw amid the copies of all routes, and that none of them repeated
     tried: set[Shape] = field(default_factory=set)
     worse: str | None = None  # the evidence that one of the library's calls does worse than the plain loop
 
@@ -66,8 +67,9 @@ class Tally:
         for count in self.library.values():
             ours.add(count)
         blind = "" if self.control.total else ", so that flaw would not show here"
+        more = f"{self.unexplained:,} more did that neither repeated; " if self.unexplained else ""
         return (
-            f"{ours} copies by libgdrapi {self.trial.wrong}, and {self.plain} by a plain loop; "
+            f"{ours} copies by libgdrapi {self.trial.wrong}, and {self.plain} by a plain loop; {more}"
             f"{self.control} did by a loop {self.trial.control}{blind}"
         )
 

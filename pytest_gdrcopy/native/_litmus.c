@@ -1,7 +1,7 @@
 /* The CPU's side of trials beside cuda/litmus.ptx. Whatever Python did between two steps could flush a held write. */
 #include "_trial.h"
 
-enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_BY_WORDS = 1024, MOST_TRIES = 256 };
+enum { EDGE = 128, LEAST_PATIENCE_NS = 10000, CLEARED = 0x55, LONGEST_BY_WORDS = 1024, MOST_EXPLAINING_NS = 100000000 };
 enum { BURST_NS = 10000, WATCHED_AT_ONCE = 2048, LONGEST_BURST = 40 /* more would only queue up on the link */ };
 
 static guarded_fn guarded;
@@ -156,16 +156,25 @@ static int watch_bursts(struct run *run, u64 at, u64 route, u64 end, int *saw_ha
     return *saw_harm == NEVER_SAW ? GAVE_UP : 0;
 }
 
-/* The kernel watches all routes at once. After any harm it watches each alone, until it is known whose that was. */
+/* The kernel watches all routes at once. After any harm it watches each alone, until it is known whose that was,
+   or the time for that is up. */
 static int try_bursts(struct run *run, u64 at) {
     int unexplained, saw_harm;
     TRY(watch_bursts(run, at, 0, run->route_count, &unexplained));
-    for (int tries = 0; unexplained && tries < MOST_TRIES; tries++)
+    if (run->route_count == 1) {
+        run->counts[at].wrong += unexplained != 0;
+        return 0;
+    }
+    const uint64_t start = now();
+    while (unexplained) {
         for (u64 route = 0; route < run->route_count; route++) {
             TRY(watch_bursts(run, at, route, route + 1, &saw_harm));
             run->counts[at * run->route_count + route].wrong += saw_harm != 0;
             if (saw_harm) unexplained = 0;
         }
+        if (unexplained && run->explaining_ns + (now() - start) > MOST_EXPLAINING_NS) break;
+    }
+    if (unexplained) run->unexplained++, run->explaining_ns += now() - start;
     return 0;
 }
 
@@ -204,7 +213,7 @@ static PyObject *trials(PyObject *self, PyObject *args) {
     r.mailbox = (void *)mailbox, r.plain_read.flags = r.plain_write.flags;
     memset(r.marks, *r.marks, LINE);
     const int status = guarded(run_trials, &r);
-    return Py_BuildValue("iI", status, r.sequence);
+    return Py_BuildValue("iIK", status, r.sequence, r.unexplained);
 }
 
 static PyMethodDef methods[] = {{"trials", trials, METH_VARARGS, NULL}, {NULL}};

@@ -11,4 +11,6 @@ def trials(
     budget_ns: int,
     timeout_ns: int,
     /,
-) -> tuple[int, int]: ...
+) -> tuple[
+    int, int, int
+]: ...  # the status, the last command's number, and how often harm could be put down to no route

@@ -4,7 +4,7 @@
 /* As bench/routes.py lays them out. */
 struct route { u64 function, flags, opposite, fence, fence_flags, orders_reads, flaw, then, fence_between, lone_width; };
 struct place { u64 handle, address, size; };
-enum { NO_HISTORY, THE_SAME, POLLING, A_STREAM, THE_OPPOSITE, ELSEWHERE };
+enum { NO_HISTORY, THE_SAME, POLLING, A_STREAM, THE_OPPOSITE, A_LOOP, ELSEWHERE };
 enum { POLLS = 40, LONGEST_POLL = 64, STREAM_BLOCKS = 4 };
 
 static inline int copy_by(u64 function, u64 flags, int writing, const struct place *p, u64 host) {

@@ -4,7 +4,7 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { A_LOOP = THE_OPPOSITE + 1, LAPS = 10, LONGEST_WITH_HISTORY = 4200, LINE = 64 };
+enum { LAPS = 10, LONGEST_WITH_HISTORY = 4200, LINE = 64 };
 
 /* These two are arrays that bench/litmus_kernel.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -20,6 +20,7 @@ struct run {
     struct count *counts;
     struct mailbox *mailbox;
     struct route plain_write, plain_read;
+    u64 explaining_ns, unexplained;
     uint32_t sequence;
 };
 

@@ -11,6 +11,7 @@ import pytest
 from pytest_gdrcopy.base.units import KIB, MIB
 from pytest_gdrcopy.bench import controls, keeping_up
 from pytest_gdrcopy.bench.analysis import analyse
+from pytest_gdrcopy.bench.cpus import at_once, usable_cpus
 from pytest_gdrcopy.bench.routes import Flaw, Route
 from pytest_gdrcopy.bench.shapes import Shape, describe, large_shapes, sample_shapes, small_shapes
 from pytest_gdrcopy.bench.tally import Count, Tally, Trial
@@ -133,6 +134,14 @@ def test_a_slow_library_is_found_and_described(monkeypatch, library, evidence):
     assert evidence in race(monkeypatch, WRITE, library, NOISE["jitter"])
 
 
+@pytest.mark.parametrize(("size", "share"), [(48, 0.5), (70, 0.8)])
+def test_a_few_shapes_that_are_often_slow_are_confirmed_in_a_longer_heat(monkeypatch, size, share):
+    def library(shape, time, chance):
+        return time + 3000 * (shape.size == size and chance() < share)
+
+    assert f"{size} B" in race(monkeypatch, WRITE, library, NOISE["jitter"])
+
+
 def test_a_read_that_is_slow_once_in_fifty_is_found_in_most_runs(monkeypatch):
     def library(shape, time, chance):
         return time + 2000 * (chance() < 0.02)
@@ -169,6 +178,23 @@ def test_one_long_interruption_is_followed_up_briefly_and_not_blamed(monkeypatch
     copies = itertools.count()
     assert race(monkeypatch, READ, lambda shape, time, chance: time + 3e6 * (next(copies) == 1000)) is None
     assert 4000 < next(copies) < 25_000
+
+
+def test_preemptions_are_followed_up_briefly_among_many_routes_too(monkeypatch):
+    copies = itertools.count()
+    mapping = modelled_mapping(
+        monkeypatch, READ, lambda s, time, _: time + 3e6 * (next(copies) % 9973 == 5), NOISE["jitter"], 0
+    )
+    routes = [Route(str(number), 0) for number in range(63)]
+    assert not keeping_up.against_the_loop(controls_for(), READ, mapping, [Shape(4 * KIB)], 0, routes=routes).slowness
+    assert next(copies) < 10_000
+
+
+def test_no_thread_is_left_to_wait_for_one_that_has_no_cpu():
+    started = []
+    with pytest.raises(OSError):
+        at_once([lambda: started.append(1)] * 2, [usable_cpus()[0], 1 << 16])
+    assert not started
 
 
 def test_no_condition_is_named_that_could_fit_by_chance():
@@ -355,9 +381,23 @@ def test_a_rare_stale_read_behind_the_librarys_own_fence_is_noted(tmp_path):
 def test_a_kernel_that_never_sees_the_mapping_is_no_busy_gpu(tmp_path, losses, outcome):
     (tmp_path / "losing.py").write_text(
         "from pytest_gdrcopy.native import _litmus\n"
-        f"lost, trials = [(_litmus.GAVE_UP, 0)] * {losses}, _litmus.trials\n"
+        f"lost, trials = [(_litmus.GAVE_UP, 0, 0)] * {losses}, _litmus.trials\n"
         "_litmus.trials = lambda *arguments: lost.pop() if lost else trials(*arguments)\n"
     )
     case = "conformance/test_speed.py::test_a_small_write_arrives_promptly"
     result = run_suite(tmp_path, "--gdr-sim=persistent", "--gdr-level=quick", case, "-p", "losing", PYTHONPATH=".")
     assert result.case("test_a_small_write")["outcome"] == outcome, result
+
+
+def test_a_torn_word_that_no_route_repeats_is_a_warning(tmp_path):
+    (tmp_path / "tearing.py").write_text(
+        "from pytest_gdrcopy.sim.litmus import Litmus\n"
+        "burst, once = Litmus._burst, [True]\n"
+        "def torn(self, *arguments):\n"
+        "    return (yield from burst(self, *arguments)) or bool(once and once.pop())\n"
+        "Litmus._burst = torn\n"
+    )
+    case = "conformance/test_words.py::test_aligned_words_stay_whole"
+    result = run_suite(tmp_path, "--gdr-sim=persistent", case, "-k", "write", "-p", "tearing", PYTHONPATH=".")
+    assert (result.status, "platform-tears" in result.codes("warning")) == (0, True), result
+    assert "; 1 more did that neither repeated;" in result.case("test_aligned_words")["message"]
