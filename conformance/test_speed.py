@@ -12,6 +12,7 @@ from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import usable_cpus
 from pytest_gdrcopy.bench.heat import SLOW_CODES
 from pytest_gdrcopy.bench.keeping_up import (
+    FIRST_COPY_ATTEMPTS,
     SMALL_COPIES_SECONDS,
     against_the_loop,
     long_reads_meanwhile,
@@ -38,7 +39,6 @@ from .support import mapped, mapped_long, mappings_by_v2, quick
 pytestmark = searches(0.25)
 FAST_WRITES = Requirement("write-combined or cached mappings", lambda t: t.flavor.mapping_type in ("wc", "cache"))
 SCATTERED = room(5 * GPU_BLOCK)
-NEW_MAPPINGS = 8
 SHORT_READ = 128 * KIB + 1
 ARRIVAL = Trial(Kind.ARRIVAL, WRITE, "reached a running kernel late", Flaw.UNFENCED, "with no fence", [Shape(24)])
 
@@ -136,12 +136,12 @@ def test_the_first_copy_is_fast_too(_controls: Controls, gpu: Device, gdr: Conne
     first_pin.unpin()
 
     for route in default_calls(gdr.library, call):
-        for _attempt in range(NEW_MAPPINGS):
+        for _attempt in range(FIRST_COPY_ATTEMPTS):
             with gdr.pin(buffer) as pin:
                 if not (evidence := slow_first_copy(_controls, route, call, pin.map())):
                     break
         else:
-            _controls.blame(SLOW_CODES[call], f"{evidence}; it was slow on each of {NEW_MAPPINGS} new mappings")
+            _controls.blame(SLOW_CODES[call], f"{evidence}; it was slow on each of {FIRST_COPY_ATTEMPTS} new mappings")
 
 
 @alone()

@@ -1,4 +1,4 @@
-"""Speed as consumers meet it: after other copies, on other threads, and with chosen flags."""
+"""Speed as consumers meet it: after other copies or a pause, on other threads, and with chosen flags."""
 
 from functools import partial
 from itertools import combinations
@@ -10,12 +10,13 @@ from pytest_gdrcopy.bench.controls import Controls
 from pytest_gdrcopy.bench.cpus import on_a_new_thread
 from pytest_gdrcopy.bench.fences import wrongly_fenced
 from pytest_gdrcopy.bench.heat import SLOW_CODES
-from pytest_gdrcopy.bench.keeping_up import against_the_loop
+from pytest_gdrcopy.bench.keeping_up import against_the_loop, assert_fast_after_a_pause
 from pytest_gdrcopy.bench.passes import Circumstances
 from pytest_gdrcopy.bench.routes import History, calls_permitting, default_calls, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import Shape, placed
-from pytest_gdrcopy.case.markers import requires
+from pytest_gdrcopy.case.markers import requires, searches
 from pytest_gdrcopy.case.requirements import WRITE_COMBINED, library
+from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.gdr import Connection, CopyFlags
 from pytest_gdrcopy.results.figures import READ, WRITE
@@ -24,6 +25,7 @@ from .support import mapped, mapped_anew, release_others
 
 each_direction = pytest.mark.parametrize("call", [WRITE, READ], ids=["write", "read"])
 BRIEFLY = 0.001
+PAUSES = 0.02, 0.1, 0.3, 1.1  # seconds. The standard level has time for the first
 SHAPES = [*placed((4, 8, 32, 64, 200, KIB, 4 * KIB), [(0, 0), (8, 1)], GPU_PAGE), Shape(8 * KIB, 32 * KIB)]
 
 
@@ -44,6 +46,18 @@ def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, g
     release_others(gpu, gdr)
     heat = against_the_loop(_controls, call, mapping, SHAPES, BRIEFLY)
     heat.assert_kept_up("on a mapping that was made anew and outlived others")
+
+
+@searches(0.125)
+def test_a_copy_after_a_pause_is_fast_too(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
+    """A copy that follows a pause, as a rare doorbell does, takes about as long as the next one."""
+    mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
+    copies = [(call, route) for call in (WRITE, READ) for route in default_calls(gdr.library, call)]
+
+    for number in _search.rounds():
+        turn, pause = divmod(number, len(PAUSES))
+        first = turn % len(copies)  # it may end the pause for the others
+        assert_fast_after_a_pause(_controls, mapping, copies[first:] + copies[:first], PAUSES[pause])
 
 
 @each_direction

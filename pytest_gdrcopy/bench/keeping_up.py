@@ -1,5 +1,6 @@
 """Whether libgdrapi's copies keep up with a plain loop on the same mapping: at every shape, and all the time."""
 
+import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from pytest_gdrcopy.results.figures import READ, WRITE
 
 from .controls import Controls
 from .cpus import move_to, usable_cpus
-from .heat import PASSES, Allowance, Heat
+from .heat import PASSES, SLOW_CODES, Allowance, Heat
 from .pairs import FACTOR
 from .passes import USUAL, Circumstances, Stopwatch
 from .routes import Route, default_calls
@@ -23,7 +24,8 @@ SMALL_COPIES_SECONDS = 0.02  # with fewer passes over the shapes, reads that are
 _MANY_READS_SECONDS = 0.012
 _CACHED_ALLOWANCE_NS = 1000, 0.25  # for a call and a byte: the library may bypass a cache that serves the loop
 _BATCH, _HEATS = 16, 3
-_FIRST_COPY_NS = 20_000  # for code and page tables that a map has pushed out of the caches
+FIRST_COPY_ATTEMPTS = 8
+_FIRST_COPY_NS = 20_000  # for code and page tables that have left the caches
 
 
 def against_the_loop(
@@ -90,7 +92,7 @@ def slow_back_to_back(controls: Controls, mapping: Mapping) -> str | None:
 
 
 def slow_first_copy(controls: Controls, route: Route, call: str, mapping: Mapping) -> str | None:
-    """Time the library's first copy on a new mapping, after the loop's, which takes any page fault."""
+    """Time the library's next two copies. The loop goes first, and takes any page fault or wakes the link."""
     stopwatch, shape = Stopwatch(controls.processor, call, mapping, 256), Shape(256)
     ((loop, ours),) = stopwatch.time([controls.plain(call), route], [shape], passes=2)
     if ours[0] <= FACTOR * max(loop[1], ours[1]) + _FIRST_COPY_NS:
@@ -98,3 +100,19 @@ def slow_first_copy(controls: Controls, route: Route, call: str, mapping: Mappin
     return (
         f"the first {route.name} of {shape.size} B took {format_time(ours[0])}, and the second {format_time(ours[1])}"
     )
+
+
+def assert_fast_after_a_pause(
+    controls: Controls, mapping: Mapping, copies: Sequence[tuple[str, Route]], seconds: float
+) -> None:
+    """These calls and routes share each pause. Only those that have been slow after every one are tried again."""
+    __tracebackhide__ = True
+    for call, route in copies:  # a pause starts with a copy
+        slow_first_copy(controls, route, call, mapping)
+    for _ in range(FIRST_COPY_ATTEMPTS):
+        time.sleep(seconds)
+        evidence = {(call, route): slow_first_copy(controls, route, call, mapping) for call, route in copies}
+        if not (copies := [each for each in copies if evidence[each]]):
+            return
+    when = f"after each of {FIRST_COPY_ATTEMPTS} pauses of {format_time(seconds * 1e9)}"
+    controls.blame(SLOW_CODES[copies[0][0]], f"{evidence[copies[0]]}; it was slow {when}")

@@ -51,6 +51,7 @@ class Copier:
         self._last = _Copy(0, 0, True, b"")
         self._block, self._laps = self._last, 0  # the last copy of over 8 bytes, and how often it has followed a poll
         self._calls = itertools.count()
+        self._idle_since = time.monotonic()
         self._readers: set[threading.Thread] = set()
         self._last_read: dict[tuple[int, int], bytes] = {}
 
@@ -112,6 +113,9 @@ class Copier:
         if SpeedFault.FIRST_COPY_IS_SLOW in faults and self.is_first:
             self.is_first = False
             return 300_000
+        if (SpeedFault.IDLE_WRITES_ARE_SLOW if writing else SpeedFault.IDLE_READS_ARE_SLOW) in faults:
+            since, self._idle_since = self._idle_since, time.monotonic()
+            return 300_000 * (self._idle_since - since > 0.015)
         if (
             (SpeedFault.SLOW_TURNAROUND in faults and last.writing != writing)
             or (SpeedFault.SLOW_ON_OTHER_THREADS in faults and threading.current_thread() != threading.main_thread())

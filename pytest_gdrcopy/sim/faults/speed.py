@@ -29,6 +29,8 @@ class SpeedFault(Fault):
     SLOW_AT_TIMES = _private("slow-at-times", "every seventh of the library's writes takes 5 us more")
     READS_STALL_RARELY = _private("reads-stall-rarely", "every 400th of the library's reads takes 1 ms more")
     FIRST_COPY_IS_SLOW = _private("first-copy-is-slow", "the first copy after a map takes 300 us more")
+    IDLE_WRITES_ARE_SLOW = _private("idle-writes-are-slow", "a write takes 300 us more after 15 ms without one")
+    IDLE_READS_ARE_SLOW = _private("idle-reads-are-slow", "a read takes 300 us more after 15 ms without one")
     COPIES_SHARE_A_LOCK = _private("copies-share-a-lock", "a write waits while another thread reads")
     SLOW_TURNAROUND = _private("slow-turnaround", "a copy takes 5 us more if the last one went the other way")
     SLOW_ON_OTHER_THREADS = _private("slow-on-other-threads", "a copy takes 5 us more off the main thread")

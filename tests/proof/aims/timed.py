@@ -18,6 +18,8 @@ AIMS = [
     Aim("slow-at-times", "persistent", "slow-copy-routine", WRITES),
     Aim("first-copy-is-slow", "persistent", "slow-copy-routine", "test_the_first_copy_is_fast_too[write]"),
     Aim("first-copy-is-slow", "dmabuf", "slow-reads", "test_the_first_copy_is_fast_too[read]"),
+    Aim("idle-writes-are-slow", "persistent", "slow-copy-routine", "test_a_copy_after_a_pause_is_fast_too"),
+    Aim("idle-reads-are-slow", "2.7", "slow-reads", "test_a_copy_after_a_pause_is_fast_too"),
     Aim("copies-share-a-lock", "persistent", "slow-copy-routine", "test_a_write_does_not_wait_for_another_thread"),
     *(
         Aim(fault, flavor, code, f"{case}[{direction}]")
