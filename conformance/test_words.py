@@ -8,19 +8,17 @@ import pytest
 
 from pytest_gdrcopy.base.units import GPU_PAGE, KIB, MIB
 from pytest_gdrcopy.bench.controls import Controls
-from pytest_gdrcopy.bench.counters import words_stored_to
+from pytest_gdrcopy.bench.counters import WriteBack, stray_stores
 from pytest_gdrcopy.bench.passes import Stopwatch
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls
-from pytest_gdrcopy.bench.shapes import LINE, Shape, placed, sample_shapes
+from pytest_gdrcopy.bench.shapes import Shape, placed, sample_shapes
 from pytest_gdrcopy.bench.tally import Trial
-from pytest_gdrcopy.bench.timing import Waiting, copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
 from pytest_gdrcopy.case.requirements import OWN_ENDS, OWN_ROUTINES
 from pytest_gdrcopy.case.search import Search
 from pytest_gdrcopy.cuda import Device
 from pytest_gdrcopy.cuda.kernels import Kind
-from pytest_gdrcopy.gdr import Connection
-from pytest_gdrcopy.native.hostmem import locate
+from pytest_gdrcopy.gdr import Connection, PinFlags
 from pytest_gdrcopy.results.codes.visibility import VisibilityCode
 from pytest_gdrcopy.results.figures import READ, WRITE
 from pytest_gdrcopy.results.findings import Defect
@@ -113,28 +111,16 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
     shapes += [Shape(size, at - size // 2) for size, at in ((16, 8192), (256, GPU_PAGE), (9000, 5 * 4096))]
     own = {at for size, offset, _ in shapes for at in range(offset - offset % 8, offset + size, 8)}
 
-    def write_back(at: int) -> set[int]:
-        line = bytearray(LINE)
-        for call in READ, WRITE:
-            copy = gdr_copy(call, mapping, at, locate(line)[0], LINE).by(_controls.plain(call))
-            sample(copy_loop(call, copy, Waiting.FOR_ALL), 0)
-        return set(range(at, at + LINE, 8))
-
     def strays(routes: Callable[[str], list[Route]]) -> list[int]:
-        """A line is written back on purpose before the copies and after them, to show that the kernel was counting."""
         stopwatches = [Stopwatch(_controls.processor, call, mapping, 16 * KIB) for call in (WRITE, READ)]
-        lines: list[set[int]] = []
 
-        def copy() -> None:
-            lines.append(write_back(buffer.size - KIB))
+        def copy(write_back: WriteBack) -> None:
+            write_back(mapping, buffer.size - KIB)
             for stopwatch in stopwatches:
                 stopwatch.time(routes(stopwatch.call), shapes)
-            lines.append(write_back(3 * KIB))
+            write_back(mapping, 3 * KIB)
 
-        stored = words_stored_to(buffer, copy)
-        if not (found := sorted(stored.difference(own, *lines))) and not all(line & stored for line in lines):
-            pytest.skip("needs a GPU that has time for our kernel, which missed stores that were made on purpose")
-        return found
+        return stray_stores(_controls, buffer, copy, own)
 
     with needing_a_kernel():
         if found := strays(partial(fenced_calls, gdr.library)):
@@ -146,3 +132,24 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
         f"{len(found)} of {buffer.size // 8 - len(own):,} other words lost a kernel's steps; "
         "two lines did by a loop that writes back what it read"
     )
+
+
+def test_mapping_a_buffer_stores_nothing(_controls: Controls, gpu: Device, gdr: Connection) -> None:
+    """A kernel that counts in every word of a buffer loses no step when that is pinned, mapped and released."""
+    buffer, first_pin, *_ = mapped(gpu, gdr, size=2 * GPU_PAGE)
+    kind = first_pin.info().mapping_type if gdr.library.has("gdr_map_v2") else None
+    first_pin.unpin()
+    by_v2 = [(PinFlags.DEFAULT, kind)] if gdr.library.has("gdr_pin_buffer_v2") else []
+
+    def map_and_release(write_back: WriteBack) -> None:
+        """The old calls come twice, so that each call is made between two write-backs."""
+        for number, (flags, mapping_type) in enumerate([(None, None), *by_v2, (None, None)]):
+            with gdr.pin(buffer, flags=flags) as pin:
+                write_back(pin.map(mapping_type=mapping_type), 3 * KIB + number * 4096)
+                pin.info()
+
+    with needing_a_kernel():
+        if found := stray_stores(_controls, buffer, map_and_release):
+            evidence = f"{len(found)} words lost a kernel's steps while their buffer was pinned, mapped and released"
+            raise Defect(VisibilityCode.STRAY_WRITES, f"{evidence}, the first at {found[0]:#x}")
+    _controls.notes.recorded = "no word lost a kernel's steps, but in the lines that a loop wrote back on purpose"

@@ -3,19 +3,46 @@
 import math
 import time
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+
+import pytest
 
 from pytest_gdrcopy.cuda import Allocator, Buffer
 from pytest_gdrcopy.cuda.kernels import open_stream
+from pytest_gdrcopy.gdr import Mapping
 from pytest_gdrcopy.native import _native
 from pytest_gdrcopy.native.hostmem import locate
+from pytest_gdrcopy.results.figures import READ, WRITE
 
+from .controls import Controls
 from .pingpong import ANSWER_TIMEOUT, NoAnswer, lifetime_for, word_in
+from .shapes import LINE
+from .timing import Waiting, copy_loop, gdr_copy, sample
 
 _THREADS, _STOP = 256, b"\1" * 4
+WriteBack = Callable[[Mapping, int], None]  # reads the cache line at this offset, and stores it again
 
 
-def words_stored_to(buffer: Buffer, work: Callable[[], object]) -> set[int]:
+def stray_stores(
+    controls: Controls, buffer: Buffer, work: Callable[[WriteBack], None], own: Iterable[int] = ()
+) -> list[int]:
+    """The words that `work` stored to, but for its `own`. Its write-backs show that the kernel was counting."""
+    lines: list[set[int]] = []
+
+    def write_back(mapping: Mapping, at: int) -> None:
+        line = bytearray(LINE)
+        for call in READ, WRITE:
+            copy = gdr_copy(call, mapping, at, locate(line)[0], LINE).by(controls.plain(call))
+            sample(copy_loop(call, copy, Waiting.FOR_ALL), 0)
+        lines.append(set(range(at, at + LINE, 8)))
+
+    stored = _words_stored_to(buffer, lambda: work(write_back))
+    if not (found := sorted(stored.difference(own, *lines))) and not all(line & stored for line in lines):
+        pytest.skip("needs a GPU that has time for our kernel, which missed stores that were made on purpose")
+    return found
+
+
+def _words_stored_to(buffer: Buffer, work: Callable[[], object]) -> set[int]:
     """Their offsets. A kernel counts in every word meanwhile, and a store of an old value loses some of its steps."""
     gpu, words = buffer.device, buffer.size // 8
     with (

@@ -45,7 +45,7 @@ class Copier:
         # The pieces make a copy slower, and only the log or a fault in one routine can tell them from a whole.
         self._in_pieces = self._logs or world.flavor.library_has("2.7")
         self.bus = Bus(world)
-        self.is_first = False  # whether no copy has followed the last map
+        self._is_first = False  # whether no copy has followed the last map
         self.pins = 0  # at the last map, and 0 after an unmap
         self._owes_a_fence = False
         self._last = _Copy(0, 0, True, b"")
@@ -87,6 +87,13 @@ class Copier:
             status = status or self.bus.carry(partial(self._faulty, *part, writing, flags), part[2], writing, fenced)
         return status
 
+    def mapped(self, address: int, pins: int) -> None:
+        self._is_first, self.pins = True, pins
+        if SpeedFault.MAP_TOUCHES_THE_PAGE in self._faults and RUNNING:
+            word = ctypes.string_at(address, 8)
+            self.bus.flush()
+            ctypes.memmove(address, word, 8)
+
     def fence(self, flags: int) -> None:
         lazy = SpeedFault.FENCE_IS_LAZY in self._faults and not self._owes_a_fence
         self._owes_a_fence = False
@@ -110,8 +117,8 @@ class Copier:
         """What a fault adds to the copy's time."""
         on_device, size, writing, _ = own
         faults, usual = self._faults, self.bus.time_ns(size, writing)
-        if SpeedFault.FIRST_COPY_IS_SLOW in faults and self.is_first:
-            self.is_first = False
+        if SpeedFault.FIRST_COPY_IS_SLOW in faults and self._is_first:
+            self._is_first = False
             return 300_000
         if (SpeedFault.IDLE_WRITES_ARE_SLOW if writing else SpeedFault.IDLE_READS_ARE_SLOW) in faults:
             since, self._idle_since = self._idle_since, time.monotonic()

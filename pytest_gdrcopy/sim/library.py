@@ -147,8 +147,8 @@ class SimLibrary:
             self._refuse(errno.EINVAL)
             flags = 0
         longer = self._device.world.page_size if LibraryFault.MAP_IS_TOO_LONG in self._faults and size == 1 else 0
-        _put(out, ctypes.c_void_p, self._connections[g].map(handle, size + longer, flags))
-        self.copier.is_first, self.copier.pins = True, len(self._handles)
+        _put(out, ctypes.c_void_p, address := self._connections[g].map(handle, size + longer, flags))
+        self.copier.mapped(address, len(self._handles))
 
     def gdr_unmap(self, g: int, number: int, address: int, size: int) -> None:
         handle = self._handles[number]
