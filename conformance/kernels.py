@@ -65,7 +65,7 @@ def beside_a_kernel(
     with needing_a_kernel():
         litmus = Litmus(controls, tally)
         try:
-            for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy else 2):
+            for number in search.rounds(least=1 if controls.is_quick or trial.in_one_copy or trial.in_a_ring else 2):
                 round_ = Round(busy=also_busy and number % 2 == 1, unusual=number % 4 in (1, 2))
                 seed = controls.target.settings.seed + number
                 share = _SAMPLE_SHARE if round_.is_a_sample else 1

@@ -13,7 +13,7 @@ from pytest_gdrcopy.bench.peer_copies import Method, copier
 from pytest_gdrcopy.bench.pingpong import NoAnswer, Trips, flag_in, lifetime_for, resident_kernel, word_in
 from pytest_gdrcopy.bench.routes import Flaw, Route, fenced_calls, routine_calls
 from pytest_gdrcopy.bench.shapes import LINE, Shape, placed, sample_shapes
-from pytest_gdrcopy.bench.tally import Trial
+from pytest_gdrcopy.bench.tally import Tally, Trial
 from pytest_gdrcopy.bench.timing import copy_loop, gdr_copy, sample
 from pytest_gdrcopy.case.markers import requires, searches
 from pytest_gdrcopy.case.requirements import OWN_ENDS, OWN_ROUTINES
@@ -155,23 +155,45 @@ def test_a_write_ends_in_a_fence(_controls: Controls, gpu: Device, gdr: Connecti
         _controls.blame(VisibilityCode.OUT_OF_ORDER, evidence)
 
 
+def flags_to_poll(mapping: Mapping, other: Mapping) -> list[Flag | None]:
+    return [None, *flags_in(mapping, other, (4, 8))]
+
+
+def assert_fresh(controls: Controls, tally: Tally) -> None:
+    __tracebackhide__ = True
+    assert_no_worse(controls, tally, VisibilityCode.STALE_READS, VisibilityCode.PLATFORM_REORDERS)
+    for route, count in tally.library.items():
+        if count.total and route.orders_reads:
+            evidence = f"{count} copies by {route.name} {READ_ORDER.wrong}"
+            controls.notes.findings.append(controls.target.finding(VisibilityCode.WEAK_READ_FENCE, evidence))
+
+
 @quick
 @with_room
 @searches(0.25)
 def test_a_read_after_a_flag_shows_the_data(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """A CPU that sees a kernel's flag, in either mapping or in host memory, reads the data stored before it."""
-    other = mapped(gpu, gdr, size=GPU_PAGE).mapping
-
-    def flags(mapping: Mapping) -> list[Flag | None]:
-        return [None, *flags_in(mapping, other, (4, 8))]
+    flags = partial(flags_to_poll, other=mapped(gpu, gdr, size=GPU_PAGE).mapping)
 
     tally = beside_a_kernel(_controls, _search, gpu, gdr, READ_ORDER, data_shapes, 0.01, flags=flags, also_busy=True)
 
-    assert_no_worse(_controls, tally, VisibilityCode.STALE_READS, VisibilityCode.PLATFORM_REORDERS)
-    for route, count in tally.library.items():
-        if count.total and route.orders_reads:
-            evidence = f"{count} copies by {route.name} {READ_ORDER.wrong}"
-            _controls.notes.findings.append(_controls.target.finding(VisibilityCode.WEAK_READ_FENCE, evidence))
+    assert_fresh(_controls, tally)
+
+
+@with_room
+@searches(0.125)
+def test_a_rings_next_slot_is_fresh(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
+    """A CPU that reads a ring's slots in turn sees in each what the kernel stored before its flag."""
+    trial = READ_ORDER._replace(wrong="showed old data in a ring's next slot", in_a_ring=True)
+
+    def flags(mapping: Mapping) -> list[Flag | None]:
+        return flags_to_poll(mapping, mapping)
+
+    def slots(_: Controls, seed: int) -> list[Shape]:
+        start = (1 + seed % 16) * GPU_PAGE
+        return [Shape(size, start + slot * size) for slot in (7, 8, 10) for size in (4, 8, 16, 24, 32, 64, 256, KIB)]
+
+    assert_fresh(_controls, beside_a_kernel(_controls, _search, gpu, gdr, trial, slots, 0.002, flags=flags))
 
 
 @with_room

@@ -103,7 +103,7 @@ class LitmusKernel:
         counts = array("Q", bytes(16 * len(routes) * len(chosen)))
         for _ in range(_TRIES):
             status, self._sequence, unexplained = _litmus.trials(
-                (trial.kind, trial.call == WRITE, trial.in_one_copy, launch.mark * _EVERY_BYTE),
+                (trial.kind, trial.call == WRITE, trial.in_one_copy, trial.in_a_ring, launch.mark * _EVERY_BYTE),
                 (table.buffer_info()[0], len(routes), len(launch.earlier)),
                 (rows.buffer_info()[0], *indexes.buffer_info()),
                 counts.buffer_info()[0],

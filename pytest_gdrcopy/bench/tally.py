@@ -23,6 +23,7 @@ class Trial(NamedTuple):
     control: str  # that flaw in words
     control_shapes: Sequence[Shape] = (Shape(8, 4096),)
     in_one_copy: bool = False  # the flag is at one end of the copy, and the data is its far half
+    in_a_ring: bool = False  # each read follows those of the slots before it
 
     @property
     def is_timed(self) -> bool:

@@ -85,8 +85,14 @@ static int try_delivery(struct run *run, const struct route *r, const struct sha
 /* A flag of no size is the answer in host memory. */
 static int try_read_order(struct run *run, const struct route *r, const struct shape *s, u64 index, struct count *count) {
     volatile uint64_t flag = 0;
-    TRY(r->flaw ? get(r, &s->data, s->host) : any_history(run, r, &s->data, s, s->room));
-    if (!r->flaw && s->flag.size && by_chance(run, 64) % 4 == 0) TRY(any_history(run, r, &s->flag, s, 0));
+    if (r->flaw) {
+        TRY(get(r, &s->data, s->host));
+    } else if (run->in_a_ring) {
+        TRY(read_earlier_slots(run, r, s));
+    } else {
+        TRY(any_history(run, r, &s->data, s, s->room));
+        if (s->flag.size && by_chance(run, 64) % 4 == 0) TRY(any_history(run, r, &s->flag, s, 0));
+    }
     FENCE();
     TRY(command(run, index));
     const uint64_t deadline = now() + run->timeout;
@@ -205,9 +211,10 @@ static int run_trials(void *argument) {
 static PyObject *trials(PyObject *self, PyObject *args) {
     struct run r = {.quickest = -1};
     u64 routes, shapes, chosen, counts, mailbox;
-    if (!PyArg_ParseTuple(args, "(KKKK)(KKK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, r.marks, &routes,
-                          &r.route_count, &r.earlier_count, &shapes, &chosen, &r.shape_count, &counts, &r.plain_write.function, &r.plain_read.function,
-                          &r.plain_write.flags, &mailbox, &r.sequence, &r.budget, &r.timeout))
+    if (!PyArg_ParseTuple(args, "(KKKKK)(KKK)(KKK)K(KKK)(KI)KK", &r.kind, &r.writing, &r.in_one_copy, &r.in_a_ring,
+                          r.marks, &routes, &r.route_count, &r.earlier_count, &shapes, &chosen, &r.shape_count, &counts,
+                          &r.plain_write.function, &r.plain_read.function, &r.plain_write.flags, &mailbox, &r.sequence,
+                          &r.budget, &r.timeout))
         return NULL;
     r.routes = (void *)routes, r.shapes = (void *)shapes, r.chosen = (void *)chosen, r.counts = (void *)counts;
     r.mailbox = (void *)mailbox, r.plain_read.flags = r.plain_write.flags;

@@ -4,7 +4,7 @@
 enum { ARRIVAL, WRITE_ORDER, ONCE, NEIGHBOURS, READ_ORDER, WORD_WRITES, WORD_READS };
 enum { NO_FLAW, UNFENCED, IN_HALVES, WIDENED, TWICE, EARLY, BACKWARDS };
 enum { GAVE_UP = NO_ANSWER + 1, LATE, AWAY, NEVER_SAW = 0xFFFF };
-enum { LAPS = 10, LONGEST_WITH_HISTORY = 4200, LINE = 64 };
+enum { LAPS = 10, LEAST_SLOTS = 4, LONGEST_WITH_HISTORY = 4200, LINE = 64 };
 
 /* These two are arrays that bench/litmus_kernel.py fills. */
 struct shape { u64 for_the_kernel[3]; struct place data, flag; u64 host, other_host, room; };
@@ -13,7 +13,7 @@ struct count { u64 copies, wrong; };
 struct mailbox { volatile uint64_t command, apart[15], ready, further_apart[15], answer; };
 
 struct run {
-    u64 kind, writing, in_one_copy, route_count, earlier_count, shape_count, budget, timeout, quickest, marks[LINE / 8];
+    u64 kind, writing, in_one_copy, in_a_ring, route_count, earlier_count, shape_count, budget, timeout, quickest, marks[LINE / 8];
     const struct route *routes;
     const struct shape *shapes;
     const uint64_t *chosen;
@@ -92,6 +92,14 @@ static int go_round(const struct run *run, const struct route *r, const struct p
         TRY(copy_by(r->function, r->flags, run->writing, p, s->host));
         if (s->flag.size && run->writing) TRY(copy_by(r->function, r->flags, 1, &s->flag, (u64)run->marks));
     }
+    return 0;
+}
+
+/* A consumer takes a ring's slots in turn, by one call. Their number varies, as a library may fetch several at once. */
+static int read_earlier_slots(const struct run *run, const struct route *r, const struct shape *s) {
+    const struct place *p = &s->data;
+    for (u64 back = (LEAST_SLOTS + by_chance(run, LEAST_SLOTS)) * p->size; back; back -= p->size)
+        if (back <= s->room) TRY(get(r, &(struct place){p->handle, p->address - back, p->size}, s->host));
     return 0;
 }
 

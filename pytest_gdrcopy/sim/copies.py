@@ -49,7 +49,7 @@ class Copier:
         self.pins = 0  # at the last map, and 0 after an unmap
         self._owes_a_fence = False
         self._last = _Copy(0, 0, True, b"")
-        self._block, self._laps = self._last, 0  # the last copy of over 8 bytes, and how often it has followed a poll
+        self._block, self._laps = self._last, 0  # the last copy of over 8 bytes, and how long its pattern has held
         self._calls = itertools.count()
         self._idle_since = time.monotonic()
         self._readers: set[threading.Thread] = set()
@@ -76,8 +76,10 @@ class Copier:
         self.bus.spend(self._delay_ns(own, last, flags))
         if last.written and not writing and last[:2] == own[:2]:
             return _native.move(to, locate(last.written)[0], size, 0)
-        if SpeedFault.LOOPS_READ_AHEAD in self._faults and RUNNING and size > 8:
-            self._block, self._laps = own, self._laps + 1 if own == self._block and last.size <= 8 else 0
+        if RUNNING and size > 8:
+            in_a_loop = SpeedFault.LOOPS_READ_AHEAD in self._faults and own == self._block and last.size <= 8
+            in_a_ring = SpeedFault.RINGS_READ_AHEAD in self._faults and own.on_device == self._block.on_device + size
+            self._block, self._laps = own, self._laps + 1 if in_a_loop or in_a_ring else 0
             if self._laps >= 5 and not writing:
                 return 0
         skips = writing and self._skips_the_fence(own, last, source)

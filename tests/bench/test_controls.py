@@ -299,7 +299,7 @@ def test_what_the_platform_does_to_a_plain_loop_too_is_a_warning(tmp_path):
     assert [link["gt_per_s"] for link in result.report["node"]["gpus"][0]["under_load"]["pcie_path"]] == [32, 8]
     counted = [case["message"] for case in result.report["cases"] if "did by a loop" in case["message"]]
     blind = [message for message in counted if "would not show" in message]
-    assert len(counted) == 13 and len(blind) == 1
+    assert len(counted) == 14 and len(blind) == 1
     assert "ran backwards" in blind[0]  # this platform holds both halves of the control's write, and sends them at once
 
 

@@ -47,6 +47,7 @@ class SpeedFault(Fault):
     ZEROS_ARE_HELD = _private("zeros-are-held", "no fence follows a write of zeros")
     READS_OWN_WRITES = _private("reads-own-writes", "a read of what was written last gives that write's data")
     LOOPS_READ_AHEAD = _private("loops-read-ahead", "a block that has followed five polls running is not read again")
+    RINGS_READ_AHEAD = _private("rings-read-ahead", "a block that follows the five before it is not read")
     FENCE_DOES_NOTHING = _private("fence-does-nothing", "gdr_copy_fence returns at once", _IDLE_WITH_2_7)
     FENCE_IS_LAZY = _private("fence-is-lazy", "gdr_copy_fence acts only after the library's writes", _IDLE_WITH_2_7)
     COPIES_RUN_BACKWARDS = _private("copies-run-backwards", "from 8 KiB, the second half goes first", _IDLE_ON_PCIE)

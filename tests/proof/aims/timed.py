@@ -36,6 +36,7 @@ AIMS = [
     Aim("zeros-are-held", "persistent", "late-writes", ARRIVAL),
     Aim("reads-own-writes", "persistent", "stale-reads", "test_a_read_after_a_flag_shows_the_data"),
     Aim("loops-read-ahead", "persistent", "stale-reads", "test_a_read_after_a_flag_shows_the_data"),
+    Aim("rings-read-ahead", "persistent", "stale-reads", "test_a_rings_next_slot_is_fresh"),
     Aim("always-fences", "2.7", "slow-copy-routine", "test_a_write_without_the_fence_saves_its_cost"),
     Aim("copies-run-backwards", "dmabuf", "writes-out-of-order", "test_a_long_copy_runs_forwards[write]"),
     Aim("copies-run-backwards", "2.7", "stale-reads", "test_a_long_copy_runs_forwards[read]"),
