@@ -104,27 +104,29 @@ def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device,
 
 @quick
 def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Connection) -> None:
-    """While a kernel counts in every word of a new mapping, its first copies and later ones touch only their own."""
+    """While a kernel counts in every word of a new mapping, writes store only to their own, and reads to none."""
     buffer, _, mapping, _ = mapped(gpu, gdr, size=2 * GPU_PAGE)  # the library has made no copy through it yet
     sizes = cycle((8, 1, 24, 64, 100, 4, 1000))
     shapes = [Shape(next(sizes), at + 1024 + at // 4096 * 9) for at in range(0, buffer.size, 4096)]
     shapes += [Shape(size, at - size // 2) for size, at in ((16, 8192), (256, GPU_PAGE), (9000, 5 * 4096))]
     own = {at for size, offset, _ in shapes for at in range(offset - offset % 8, offset + size, 8)}
+    reads = [shape._replace(offset=shape.offset + 1536) for shape in shapes] + shapes  # first where nothing is written
 
     def strays(routes: Callable[[str], list[Route]]) -> list[int]:
-        stopwatches = [Stopwatch(_controls.processor, call, mapping, 16 * KIB) for call in (WRITE, READ)]
+        writing, reading = (Stopwatch(_controls.processor, call, mapping, 16 * KIB) for call in (WRITE, READ))
 
         def copy(write_back: WriteBack) -> None:
             write_back(mapping, buffer.size - KIB)
-            for stopwatch in stopwatches:
-                stopwatch.time(routes(stopwatch.call), shapes)
+            for write, read in zip(routes(WRITE), routes(READ), strict=True):
+                writing.time([write], shapes)
+                reading.time([read], reads)
             write_back(mapping, 3 * KIB)
 
         return stray_stores(_controls, buffer, copy, own)
 
     with needing_a_kernel():
         if found := strays(partial(fenced_calls, gdr.library)):
-            evidence = f"{len(found)} words outside the copies lost a kernel's steps, the first at {found[0]:#x}"
+            evidence = f"{len(found)} words outside the writes lost a kernel's steps, the first at {found[0]:#x}"
             if not strays(lambda call: [_controls.plain(call)]):
                 raise Defect(VisibilityCode.STRAY_WRITES, f"{evidence}, and none did with a plain loop")
             _controls.notes.findings.append(_controls.target.finding(VisibilityCode.PLATFORM_TEARS, evidence))

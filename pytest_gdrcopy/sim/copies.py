@@ -76,6 +76,8 @@ class Copier:
         self.bus.spend(self._delay_ns(own, last, flags))
         if last.written and not writing and last[:2] == own[:2]:
             return _native.move(to, locate(last.written)[0], size, 0)
+        if SpeedFault.READS_STORE_BACK in self._faults and RUNNING and last.writing and not writing:
+            self._store_back(source)
         if RUNNING and size > 8:
             in_a_loop = SpeedFault.LOOPS_READ_AHEAD in self._faults and own == self._block and last.size <= 8
             in_a_ring = SpeedFault.RINGS_READ_AHEAD in self._faults and own.on_device == self._block.on_device + size
@@ -92,9 +94,12 @@ class Copier:
     def mapped(self, address: int, pins: int) -> None:
         self._is_first, self.pins = True, pins
         if SpeedFault.MAP_TOUCHES_THE_PAGE in self._faults and RUNNING:
-            word = ctypes.string_at(address, 8)
-            self.bus.flush()
-            ctypes.memmove(address, word, 8)
+            self._store_back(address)
+
+    def _store_back(self, address: int) -> None:
+        byte = ctypes.string_at(address, 1)
+        self.bus.flush()
+        ctypes.memmove(address, byte, 1)
 
     def fence(self, flags: int) -> None:
         lazy = SpeedFault.FENCE_IS_LAZY in self._faults and not self._owes_a_fence

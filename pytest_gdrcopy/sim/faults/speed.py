@@ -57,5 +57,6 @@ class SpeedFault(Fault):
     WRITES_ARE_WIDENED = _private("writes-are-widened", "a write of part of a word reads the word, and writes it all")
     LONG_WRITES_ARE_WIDENED = _private("long-writes-are-widened", "a write of over 256 KiB stores the next word again")
     WRITES_TOUCH_THE_PAGE = _private("writes-touch-the-page", "a write stores its page's first word again")
-    MAP_TOUCHES_THE_PAGE = _private("map-touches-the-page", "a map stores the buffer's first word again")
+    READS_STORE_BACK = _private("reads-store-back", "a read after a write stores its first byte again")
+    MAP_TOUCHES_THE_PAGE = _private("map-touches-the-page", "a map stores the buffer's first byte again")
     WRITES_TWICE = _private("writes-twice", "the library makes each write twice")

@@ -41,6 +41,7 @@ AIMS = [
     Aim("copies-run-backwards", "dmabuf", "writes-out-of-order", "test_a_long_copy_runs_forwards[write]"),
     Aim("copies-run-backwards", "2.7", "stale-reads", "test_a_long_copy_runs_forwards[read]"),
     Aim("writes-touch-the-page", "persistent", "stray-writes", "test_copies_store_to_no_other_word"),
+    Aim("reads-store-back", "persistent", "stray-writes", "test_copies_store_to_no_other_word"),
     Aim("map-touches-the-page", "persistent", "stray-writes", "test_mapping_a_buffer_stores_nothing"),
     Aim("unmap-ends-fences", "persistent", "late-writes", ARRIVAL),
     Aim("batches-end-unfenced", "2.7", "late-writes", ARRIVAL),
