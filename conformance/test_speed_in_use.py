@@ -48,15 +48,15 @@ def test_copies_keep_up_whatever_came_before(_controls: Controls, gpu: Device, g
     heat.assert_kept_up("on a mapping that was made anew and outlived others")
 
 
-@searches(0.125)
+@searches(2)
 def test_a_copy_after_a_pause_is_fast_too(_controls: Controls, _search: Search, gpu: Device, gdr: Connection) -> None:
     """A copy that follows a pause, as a rare doorbell does, takes about as long as the next one."""
     mapping = mapped(gpu, gdr, size=GPU_PAGE).mapping
     copies = [(call, route) for call in (WRITE, READ) for route in default_calls(gdr.library, call)]
 
     for number in _search.rounds():
-        turn, pause = divmod(number, len(PAUSES))
-        first = turn % len(copies)  # it may end the pause for the others
+        lap, pause = divmod(number, len(PAUSES))
+        first = (number + lap) % len(copies)  # it may end the pause for the others
         assert_fast_after_a_pause(_controls, mapping, copies[first:] + copies[:first], PAUSES[pause])
 
 

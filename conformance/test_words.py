@@ -29,6 +29,7 @@ from .support import mapped, quick
 pytestmark = [searches(0.25), with_room]
 WORD_WRITES = Trial(Kind.WORD_WRITES, WRITE, "showed a kernel a torn word", Flaw.IN_HALVES, "that writes it in parts")
 WORD_READS = Trial(Kind.WORD_READS, READ, "held a torn word", Flaw.IN_HALVES, "that reads it in parts")
+HALF = 2 * GPU_PAGE  # of the buffer in which a kernel counts
 UNDOING = "undid a kernel's store"
 NEIGHBOURS = Trial(Kind.NEIGHBOURS, WRITE, f"{UNDOING} beside them", Flaw.WIDENED, "that writes back its neighbours")
 ONCE = Trial(Kind.ONCE, WRITE, f"{UNDOING} by arriving again", Flaw.TWICE, "that writes twice")
@@ -105,12 +106,12 @@ def test_a_write_arrives_once(_controls: Controls, _search: Search, gpu: Device,
 @quick
 def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Connection) -> None:
     """While a kernel counts in every word of a new mapping, writes store only to their own, and reads to none."""
-    buffer, _, mapping, _ = mapped(gpu, gdr, size=2 * GPU_PAGE)  # the library has made no copy through it yet
+    buffer, _, mapping, _ = mapped(gpu, gdr, size=2 * HALF)  # the library has made no copy through it yet
     sizes = cycle((8, 1, 24, 64, 100, 4, 1000))
-    shapes = [Shape(next(sizes), at + 1024 + at // 4096 * 9) for at in range(0, buffer.size, 4096)]
+    shapes = [Shape(next(sizes), at + 1024 + at // 4096 * 9) for at in range(0, HALF, 4096)]
     shapes += [Shape(size, at - size // 2) for size, at in ((16, 8192), (256, GPU_PAGE), (9000, 5 * 4096))]
     own = {at for size, offset, _ in shapes for at in range(offset - offset % 8, offset + size, 8)}
-    reads = [shape._replace(offset=shape.offset + 1536) for shape in shapes] + shapes  # first where nothing is written
+    reads = [shape._replace(offset=shape.offset + HALF) for shape in shapes] + shapes  # first where nothing is written
 
     def strays(routes: Callable[[str], list[Route]]) -> list[int]:
         writing, reading = (Stopwatch(_controls.processor, call, mapping, 16 * KIB) for call in (WRITE, READ))
@@ -138,20 +139,21 @@ def test_copies_store_to_no_other_word(_controls: Controls, gpu: Device, gdr: Co
 
 def test_mapping_a_buffer_stores_nothing(_controls: Controls, gpu: Device, gdr: Connection) -> None:
     """A kernel that counts in every word of a buffer loses no step when that is pinned, mapped and released."""
-    buffer, first_pin, *_ = mapped(gpu, gdr, size=2 * GPU_PAGE)
-    kind = first_pin.info().mapping_type if gdr.library.has("gdr_map_v2") else None
-    first_pin.unpin()
-    by_v2 = [(PinFlags.DEFAULT, kind)] if gdr.library.has("gdr_pin_buffer_v2") else []
+    buffer = gpu.allocate(2 * GPU_PAGE)
+    by_v2 = [PinFlags.DEFAULT] if gdr.library.has("gdr_pin_buffer_v2") else []
 
     def map_and_release(write_back: WriteBack) -> None:
         """The old calls come twice, so that each call is made between two write-backs."""
-        for number, (flags, mapping_type) in enumerate([(None, None), *by_v2, (None, None)]):
+        kind = None
+        for number, flags in enumerate([None, *by_v2, None]):
             with gdr.pin(buffer, flags=flags) as pin:
-                write_back(pin.map(mapping_type=mapping_type), 3 * KIB + number * 4096)
-                pin.info()
+                write_back(pin.map(mapping_type=None if flags is None else kind), 3 * KIB + number * 4096)
+                kind = pin.info().mapping_type if gdr.library.has("gdr_map_v2") else None
 
     with needing_a_kernel():
         if found := stray_stores(_controls, buffer, map_and_release):
-            evidence = f"{len(found)} words lost a kernel's steps while their buffer was pinned, mapped and released"
+            evidence = (
+                f"{len(found)} words lost a kernel's steps while libgdrapi and its driver mapped or released them"
+            )
             raise Defect(VisibilityCode.STRAY_WRITES, f"{evidence}, the first at {found[0]:#x}")
     _controls.notes.recorded = "no word lost a kernel's steps, but in the lines that a loop wrote back on purpose"
