@@ -11,6 +11,4 @@ def trials(
     budget_ns: int,
     timeout_ns: int,
     /,
-) -> tuple[
-    int, int, int
-]: ...  # the status, the last command's number, and how often harm could be put down to no route
+) -> tuple[int, int, int]: ...  # the status, the last command's number, and the count of unexplained harm

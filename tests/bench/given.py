@@ -1,7 +1,5 @@
 """The shapes and the idle node that these tests share."""
 
-
-
 from pytest_gdrcopy.base.units import MIB
 from pytest_gdrcopy.bench import controls
 from pytest_gdrcopy.bench.shapes import large_shapes, small_shapes
